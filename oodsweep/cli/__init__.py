@@ -1,0 +1,44 @@
+"""The command line: argument parsing and printing only. Commands import what they need, so `--help` is quick."""
+
+import signal
+import sys
+from types import FrameType
+
+import typer
+
+from oodsweep.cli import features, jobs, runs, views
+from oodsweep.errors import InputError, RunError, UndefinedError
+
+app = typer.Typer(
+    help="Fast, resumable parameter sweeps over out-of-distribution detectors.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for module in (runs, jobs, views, features):
+    app.add_typer(module.app)
+
+
+class _Signalled(BaseException):
+    """Unwinds a command as Ctrl-C would, but remembers which signal it was."""
+
+
+def _unwind(number: int, _: FrameType | None) -> None:
+    raise _Signalled(number)
+
+
+def main() -> None:
+    """Run a command, and turn the errors that are meant for users into a message and an exit status."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _unwind)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup
+        signal.signal(signal.SIGHUP, _unwind)
+    try:
+        app()
+    except _Signalled as stop:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(128 + stop.args[0])
+    except (InputError, UndefinedError, RunError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, ValueError) else 1)

@@ -1,0 +1,1 @@
+"""Local, batch-scheduler and existing Dask clusters."""

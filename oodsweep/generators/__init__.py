@@ -1,0 +1,1 @@
+"""Where rows come from: simulated draws, feature files and encoders."""

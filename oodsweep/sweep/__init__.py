@@ -1,0 +1,1 @@
+"""Studies, the engine that runs them, and the experiments."""
