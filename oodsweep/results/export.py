@@ -1,0 +1,112 @@
+"""Write the dataset as CSV, Parquet or netCDF, a block at a time."""
+
+import itertools
+import json
+import re
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+from oodsweep.atomic import replacing
+from oodsweep.errors import InputError, import_extra
+from oodsweep.results.output import destination
+from oodsweep.results.selection import Selection, find_metrics, metrics, select, widest_metric
+
+_BLOCK = 100_000
+_FORMULA = re.compile(r"(?![+-][\d.]+$)(\s*[=+\-@]|[\t\r])")
+
+
+def export(
+    ds: xr.Dataset, path: str | PathLike[str], metric: str | Sequence[str] = (), *, sel: Selection | None = None
+) -> list[str]:
+    """Write `.csv`, `.parquet` or `.nc`, by the file's suffix, and return the metrics that the file lacks.
+
+    A table has a column for each axis and metric. Unless metrics are named, it takes all that fit the rows of the
+    main one; netCDF takes everything.
+    """
+    writers = {"csv": _csv, "parquet": _parquet, "nc": _netcdf}
+    path, kind = destination(path, writers)
+    ds = select(ds, sel)
+    names = find_metrics(ds, metric)
+    asked = ds[["status", *names]] if names else ds
+    chosen = asked if kind == "nc" else _one_table(ds, names)
+    with replacing(path) as temporary:
+        writers[kind](chosen, temporary)
+    return [name for name in metrics(ds) if name not in chosen]
+
+
+def _one_table(ds: xr.Dataset, names: list[str]) -> xr.Dataset:
+    """Keep variables that have one value a row; two unrelated sets of axes would multiply into meaningless rows."""
+    widest = widest_metric(ds, names)
+    fitting = [str(name) for name in ds.data_vars if set(ds[name].dims) <= set(widest.dims)]
+    for name in names:
+        if name not in fitting:
+            raise InputError(f"{name} and {widest.name} have different axes; export them separately, or as netCDF")
+    numbers = metrics(ds)
+    texts = sorted((name for name in fitting if name not in numbers), reverse=True)
+    return ds[texts + (names or [name for name in numbers if name in fitting])]
+
+
+def _block_shape(sizes: Mapping[Hashable, int]) -> dict[Hashable, int]:
+    """Fill a block from the last axis backwards, so that blocks follow each other in row order."""
+    shape, room = {}, _BLOCK
+    for axis, size in reversed(list(sizes.items())):
+        shape[axis] = min(size, max(room, 1))
+        room //= size
+    return shape
+
+
+def _frames(ds: xr.Dataset) -> Iterator[pd.DataFrame]:
+    sizes = max(ds.data_vars.values(), key=lambda values: values.ndim).sizes
+    shape = _block_shape(sizes)
+    cuts = ([slice(at, at + shape[axis]) for at in range(0, size, shape[axis])] for axis, size in sizes.items())
+    for block in itertools.product(*cuts):
+        part = _with_plain_text(ds.isel(dict(zip(sizes, block, strict=True))))
+        yield part.to_dataframe(list(sizes)).reset_index()
+
+
+def _with_plain_text(ds: xr.Dataset) -> xr.Dataset:
+    """Neither Arrow nor netCDF knows NumPy's variable-width strings."""
+    return ds.assign({name: ds[name].astype(object) for name in ds.variables if ds[name].dtype.kind == "T"})
+
+
+def _csv(ds: xr.Dataset, path: Path) -> None:
+    texts = [axis for axis in ds.dims if ds[axis].dtype.kind in "OTU"]
+    ds = ds.assign_coords({axis: [_as_text(str(value)) for value in ds[axis].values] for axis in texts})
+    with path.open("w", encoding="utf-8", newline="") as file:
+        for index, frame in enumerate(_frames(ds)):
+            frame.rename(columns=_as_text).to_csv(file, header=index == 0, index=False)
+
+
+def _as_text(text: str) -> str:
+    """Keep a spreadsheet from running a label as a formula.
+
+    >>> [_as_text(text) for text in ("=1+1", "knn(k=5)", "-1")]
+    ["'=1+1", 'knn(k=5)', '-1']
+    """
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _parquet(ds: xr.Dataset, path: Path) -> None:
+    arrow, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
+    tables = (arrow.Table.from_pandas(frame, preserve_index=False) for frame in _frames(ds))
+    first = next(tables)
+    with parquet.ParquetWriter(path, first.schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table)
+        writer.add_key_value_metadata({"oodsweep": json.dumps(ds.attrs, default=str)})
+
+
+def _netcdf(ds: xr.Dataset, path: Path) -> None:
+    import dask
+
+    for module in ("h5netcdf", "h5py"):
+        import_extra(module, "netcdf")
+    chunked = {name: ds[name].chunk(ds[name].encoding.get("preferred_chunks", {})) for name in metrics(ds)}
+    ds = _with_plain_text(ds.assign(chunked).drop_encoding())
+    ds.attrs = {key: json.dumps(value) if isinstance(value, dict) else value for key, value in ds.attrs.items()}
+    with dask.config.set(scheduler="synchronous"):  # not the user's cluster, which may not see this disk
+        ds.to_netcdf(path, engine="h5netcdf")
