@@ -1,0 +1,25 @@
+"""Name the file in whatever goes wrong while it is read."""
+
+import csv
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from oodsweep.errors import InputError
+
+
+@contextmanager
+def blame(path: Path) -> Iterator[None]:
+    """Turn our own and the parsers' complaints about a file into `InputError("<path>: <cause>")`."""
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8 ('CSV UTF-8' in a spreadsheet)") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from error
+    except (EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path}: is damaged, or not a {path.suffix} file ({error})") from error
+    except (ValueError, csv.Error) as error:
+        raise InputError(f"{path}: {str(error).strip()}") from error
