@@ -1,0 +1,71 @@
+"""The union of 1-D subspaces on held-out classes: before training, and after it with 1, 10 and 50 samples.
+
+    python examples/subspaces.py DATA OUT
+
+DATA holds train.npz and test.npz, such as the folder resnet18 that fashion_mnist.py makes. Needs the extra torch.
+Feature files that are already in OUT are reused.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+import numpy as np
+
+import oodsweep
+from oodsweep.generators.energy import energy_shares
+from oodsweep.generators.files import FeatureFile, read_features, write_features
+from oodsweep.generators.labels import is_known
+
+SAMPLES = (1, 10, 50)
+FILES = {"before": ("before/train.npz", "before/test.npz")} | {
+    f"after_{samples}": ("after/train.npz", f"after/test_{samples}.npz") for samples in SAMPLES
+}
+
+
+def build_features(data: Path, out: Path, held_out: list[str]) -> None:
+    from oodsweep.generators.subspaces import plain_features, sample_features, train_network
+
+    train, test = (read_features(FeatureFile(data / name)) for name in ("train.npz", "test.npz"))
+    write_features(out / "before/train.npz", train.rows, train.labels)
+    write_features(out / "before/test.npz", test.rows, test.labels)
+    known = is_known(train.labels, held_out)
+    network = train_network(train.rows[known], train.labels[known])
+    write_features(out / "after/train.npz", plain_features(network, train.rows), train.labels, space=network.space)
+    for samples in SAMPLES:
+        rows = sample_features(network, test.rows, samples=samples)
+        write_features(out / f"after/test_{samples}.npz", rows, test.labels, space=network.space)
+
+
+def prepare(data: Path, out: Path, held_out: list[str]) -> Path:
+    """Build the feature files, print their energy shares, and return the study that compares them."""
+    if not all((out / name).exists() for pair in FILES.values() for name in pair):
+        build_features(data, out, held_out)
+    for stage in ("before", "after"):
+        train = read_features(FeatureFile(out / stage / "train.npz"))
+        first = [shares[0] for name, shares in energy_shares(train.rows, train.labels).items() if name not in held_out]
+        print(f"Energy along a known class's first singular vector, {stage} training: {np.mean(first):.3f}")
+    study = f"""experiment = "features"
+
+[grid]
+representation = {json.dumps(list(FILES))}
+detector = ["subspace"]
+"""
+    for name, (train_file, test_file) in FILES.items():
+        study += f"""
+[data.{name}]
+train = "{train_file}"
+known = "{test_file}"
+unknown_labels = {json.dumps(held_out)}
+"""
+    (out / "study.toml").write_text(study)
+    return out / "study.toml"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--hold-out", nargs="+", default=["bag", "coat", "sandal"], help="to change it, use a new OUT")
+    args = parser.parse_args()
+    results = oodsweep.run(prepare(args.data, args.out, args.hold_out), out=args.out / "run")
