@@ -143,7 +143,7 @@ def _scores(folder: Path, ds: "xr.Dataset", *, sel: dict[str, list[str]]) -> "Pl
     from oodsweep.results.score_plots import score_plot
     from oodsweep.results.selection import select
     from oodsweep.results.slices import one_cell
-    from oodsweep.sweep.detection import cell_scores
+    from oodsweep.sweep.cell import cell_scores
 
     ds = select(ds, sel)
     cell, note = one_cell(ds)

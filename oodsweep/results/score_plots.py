@@ -24,7 +24,7 @@ def score_plot(scores: xr.Dataset, *, sel: Selection | None = None) -> Plot:
     figure = Plot(figsize=(7.2, 4.6), layout="constrained")
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[2.3, 1], wspace=0.03)[0]
     histogram, boxes = left.subplots(2, sharex=True, height_ratios=[2.8, 1])
-    roc, precision_recall = right.subplots(2)
+    roc, precision_recall = right.subplots(2, gridspec_kw={"hspace": 0.08})
 
     finite = {name: scores[name].values[np.isfinite(scores[name].values)] for name in _SPLITS if name in scores}
     _distributions(histogram, boxes, {name: values for name, values in finite.items() if values.size})

@@ -24,7 +24,7 @@ from oodsweep.results.styles import digits
 Columns = list[list[str]]
 """Each is its heading, then its entries."""
 
-_MAX_COLUMNS = 5
+_MAX_COLUMNS = 6
 _OVERALL = ("overall_auroc", "overall_aupr_in", "overall_aupr_out", "overall_fpr95_in")
 
 
@@ -82,7 +82,7 @@ def _table(ds: xr.Dataset, names: list[str], given: Sequence[str], column: str |
         rows = _fit(ds, rows, free, max_rows)
     if not names:
         alike = [name for name in metrics(ds) if ds[name].dims == values.dims]
-        names = alike[:1] if column else alike[: _MAX_COLUMNS - 1]
+        names = alike[: 1 if column else _MAX_COLUMNS]
 
     parts = _take_all(ds, names, [*rows, *([column] if column else [])])
     headings = [f"{column}={label}" for label in labels(ds[column])] if column else names

@@ -33,7 +33,7 @@ def test_entries_are_means_and_deviations_or_say_why_not(detection, corner):
 
 def test_pinned_and_thinned_axes_are_named(stored):
     table = summary(stored("wide"))
-    assert "8 of the 60 values of a and 5 of the 20 values of b" in table
+    assert "8 of the 60 values of a and 6 of the 20 values of b" in table
     assert "Axes left to fix: c. Shown at --sel c=True" in table
 
 
