@@ -4,9 +4,8 @@ import warnings
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from oodsweep.cluster.sites import choose_site
-from oodsweep.sweep.driver import plan_study, run_folder, run_study
-from oodsweep.sweep.study import StudyLike, load_study
+from oodsweep.sweep.driver import open_run, plan_study, run_study
+from oodsweep.sweep.study import StudyLike
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -16,8 +15,9 @@ if TYPE_CHECKING:
 def run(
     study: StudyLike,
     out: str | PathLike[str] | None = None,
-    client: "Client | None" = None,
+    client: "Client | str | None" = None,
     *,
+    cluster: StudyLike | None = None,
     workers: int | None = None,
     local: bool = False,
     fuse: bool = True,
@@ -26,13 +26,12 @@ def run(
     """Compute the cells of a study that the memo in `out` lacks, and return the dataset.
 
     `study` is the path of a TOML file, or a dict of the same shape in which detectors, generators and the experiment
-    may be Python objects. `out` defaults to `runs/<study name>`. The work goes to `client` if one is given, else to
-    the study's `[cluster]`; `local` or a number of `workers` keeps it on this machine. Cells that fail are marked so
-    in the dataset's `status`, with a warning.
+    may be Python objects. `out` defaults to `runs/<study name>`. The work goes to `client` (or the address or
+    scheduler file of a running cluster) if one is given, else to `cluster` (a `[cluster]` table, as a file or a dict),
+    else to the study's `[cluster]`; `local` or a number of `workers` keeps it on this machine. Cells that fail are
+    marked so in the dataset's `status`, with a warning.
     """
-    loaded = load_study(study)
-    folder = run_folder(loaded, out)
-    site = choose_site(loaded.tables.get("cluster", {}), client=client, workers=workers, local=local)
+    loaded, folder, site = open_run(study, out, cluster, client=client, workers=workers, local=local)
     ledger, _ = run_study(loaded, folder, site, fuse=fuse, quiet=quiet)
 
     from oodsweep.results.layout import Status
@@ -46,7 +45,9 @@ def run(
     return open_results(folder.path)
 
 
-def plan(study: StudyLike, out: str | PathLike[str] | None = None) -> dict[str, Any]:
-    """Say what `run` would compute, why, and at what cost."""
-    loaded = load_study(study)
-    return plan_study(loaded, run_folder(loaded, out), choose_site(loaded.tables.get("cluster", {}))).summary()
+def plan(
+    study: StudyLike, out: str | PathLike[str] | None = None, *, cluster: StudyLike | None = None
+) -> dict[str, Any]:
+    """Say what `run` would compute, why, at what cost, and with which job script."""
+    loaded, folder, site = open_run(study, out, cluster)
+    return plan_study(loaded, folder, site).summary() | {"job_script": site.job_script(folder.path)}

@@ -1,5 +1,51 @@
-"""Commands."""
+"""The commands that hand a run to a batch scheduler, and stop it."""
+
+import time
 
 import typer
 
+from oodsweep.cli.runs import ClusterFile, Folder, NoFuse, Out, StudyPath, print_outcome
+
 app = typer.Typer()
+
+
+@app.command()
+def submit(study: StudyPath, out: Out = None, cluster: ClusterFile = None, no_fuse: NoFuse = False) -> None:
+    """Run a study with the driver as a batch job, so that you can log out."""
+    from oodsweep.sweep.driver import open_run
+    from oodsweep.sweep.submission import submit_study
+
+    loaded, folder, site = open_run(study, out, cluster)
+    if job := submit_study(loaded, study.parent, folder, site, fuse=not no_fuse):
+        print(f"Submitted the driver as job {job}. Next: oodsweep status {folder.path}")
+    else:
+        print(f"Nothing to compute, so no job was submitted. Dataset: {folder.store}")
+
+
+@app.command()
+def cancel(folder: Folder) -> None:
+    """Stop a run's driver and its jobs, and no others. Finished cells are kept."""
+    from oodsweep.results.folder import RunFolder
+    from oodsweep.sweep.jobs import cancel_run
+
+    driver, jobs = cancel_run(RunFolder(folder))
+    if driver:
+        print(f"Stopped the driver, process {driver['pid']} on {driver['host']}.")
+    if jobs:
+        print(f"Cancelled jobs: {', '.join(sorted(jobs, key=int))}.")
+    if not driver and not jobs:
+        print("Nothing was running.")
+
+
+# dask-jobqueue appends a Dask worker's options to any command that it writes.
+@app.command(hidden=True, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def drive(folder: Folder) -> None:
+    """Run one round of a submitted study; this is what the driver job calls."""
+    from oodsweep.results.folder import RunFolder
+    from oodsweep.sweep.submission import run_round
+
+    started, paths = time.monotonic(), RunFolder(folder)
+    if isinstance(outcome := run_round(paths), str):
+        print(f"Near the time limit; job {outcome} carries on.")
+    else:
+        print_outcome(paths, *outcome, time.monotonic() - started)

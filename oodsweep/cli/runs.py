@@ -4,17 +4,25 @@ import json
 import time
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from oodsweep.errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    from oodsweep.results.folder import RunFolder
+    from oodsweep.results.ledger import Ledger
 
 app = typer.Typer()
 
 StudyPath = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file (TOML).")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder.  [default: runs/<study name>]")]
+ClusterFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A [cluster] table to use instead of the study's.")
+]
+NoFuse = Annotated[bool, typer.Option("--no-fuse", help="Submit every cell as a task of its own.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _STUDIES = Path(__file__).parent.parent / "studies"
@@ -41,17 +49,13 @@ def init(
 
 
 @app.command()
-def plan(study: StudyPath, out: Out = None, as_json: AsJson = False) -> None:
+def plan(study: StudyPath, out: Out = None, cluster: ClusterFile = None, as_json: AsJson = False) -> None:
     """Say what a run would compute, why, and at what cost."""
     from rich.filesize import decimal
 
-    from oodsweep.cluster.sites import choose_site
-    from oodsweep.sweep.driver import plan_study, run_folder
-    from oodsweep.sweep.study import load_study
+    from oodsweep import api
 
-    loaded = load_study(study)
-    site = choose_site(loaded.tables.get("cluster", {}))
-    found = plan_study(loaded, run_folder(loaded, out), site).summary()
+    found = api.plan(study, out, cluster=cluster)
     if as_json:
         print(json.dumps(found, indent=2))
         return
@@ -65,6 +69,8 @@ def plan(study: StudyPath, out: Out = None, as_json: AsJson = False) -> None:
         print(f"About {decimal(found['peak_bytes'])} for the worker with the largest task")
     for misfit in found["cannot_fit"]:
         print(f"Cannot run: {misfit}")
+    if found["job_script"]:
+        print(f"\nEach worker job runs:\n\n{found['job_script']}")
 
 
 @app.command()
@@ -73,44 +79,46 @@ def run(
     out: Out = None,
     workers: Annotated[int | None, typer.Option(metavar="N", help="Use N cores of this machine.")] = None,
     local: Annotated[bool, typer.Option("--local", help="Ignore the study's [cluster].")] = False,
-    no_fuse: Annotated[bool, typer.Option("--no-fuse", help="Submit every cell as a task of its own.")] = False,
+    cluster: ClusterFile = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Use a running Dask cluster: its address or scheduler file.")
+    ] = None,
+    no_fuse: NoFuse = False,
 ) -> None:
     """Compute the cells that the memo lacks, and write the dataset."""
-    from oodsweep.cluster.sites import choose_site
-    from oodsweep.sweep.driver import run_folder, run_study
-    from oodsweep.sweep.study import load_study
+    from oodsweep.sweep.driver import open_run, run_study
 
     started = time.monotonic()
-    loaded = load_study(study)
-    folder = run_folder(loaded, out)
-    site = choose_site(loaded.tables.get("cluster", {}), workers=workers, local=local)
-    ledger, computed = run_study(loaded, folder, site, fuse=not no_fuse)
-
-    from oodsweep.results.status import describe
-
-    found = describe(ledger)
-    _print_cells(found)
-    print(f"Computed {computed:,} distinct cells in {time.monotonic() - started:.1f} s. Dataset: {folder.store}")
-    print(f"Next: oodsweep show {folder.path}")
-    _exit_unless_complete(found)
+    loaded, folder, site = open_run(study, out, cluster, client=scheduler, workers=workers, local=local)
+    print_outcome(folder, *run_study(loaded, folder, site, fuse=not no_fuse), time.monotonic() - started)
 
 
 @app.command()
 def status(folder: Folder, as_json: AsJson = False) -> None:
-    """Count a run's cells by status, with reasons, rate and time left. Safe during a run."""
+    """Count a run's cells by status, with reasons, rate, time left and batch jobs. Safe during a run."""
+    from oodsweep.results.folder import RunFolder
     from oodsweep.results.status import run_status
+    from oodsweep.sweep.jobs import describe_jobs
 
-    found = run_status(folder)
+    found = run_status(folder) | describe_jobs(RunFolder(folder))
     if as_json:
         print(json.dumps(found, indent=2))
         return
     _print_cells(found)
+    for job in found["jobs"] or ():
+        print(f"Job {job['id']}: {job['role']}, {job['state'].lower()}", *filter(None, [job["reason"]]), sep=", ")
+    if found["queue_error"]:
+        print(f"The jobs are unknown: {found['queue_error']}")
     if driver := found["driver"]:
         print(f"Running as process {driver['pid']} on {driver['host']}")
         if found["seconds_left"] is not None:
             print(f"{found['cells_per_second']:,.1f} cells a second, {_duration(found['seconds_left'])} left")
-    elif found["pending"] or found["failed"]:
+    elif any(job["role"] == "driver" for job in found["jobs"] or ()):
+        print("The driver job is waiting, starting or ending.")
+    elif (found["pending"] or found["failed"]) and not found["queue_error"]:
         print("No driver is running; run the study again to compute the rest.")
+        if found["driver_log"]:
+            print(found["driver_log"])
 
 
 @app.command()
@@ -154,6 +162,13 @@ def _print_cells(found: dict[str, Any]) -> None:
         print("The tracebacks are in logs/driver.log, and in `oodsweep status --json`.")
 
 
-def _exit_unless_complete(found: dict[str, Any]) -> None:
+def print_outcome(folder: "RunFolder", ledger: "Ledger", computed: int, seconds: float) -> None:
+    """Sum up a run, and exit with 1 unless it is complete."""
+    from oodsweep.results.status import describe
+
+    found = describe(ledger)
+    _print_cells(found)
+    print(f"Computed {computed:,} distinct cells in {seconds:.1f} s. Dataset: {folder.store}")
+    print(f"Next: oodsweep show {folder.path}")
     if found["failed"] or found["pending"]:
         raise typer.Exit(1)

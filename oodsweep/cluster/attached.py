@@ -1,5 +1,6 @@
 """A Dask cluster that someone else started, and that keeps running."""
 
+import json
 import math
 import time
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oodsweep.cluster.pool import Capacity, Node, Pool, Site
-from oodsweep.errors import RunError
+from oodsweep.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -32,6 +33,36 @@ class Attached(Site):
     @contextmanager
     def start(self, folder: Path, tasks: int) -> Iterator[Pool]:
         yield _AttachedPool(self.client)
+
+
+@dataclass(frozen=True)
+class Remote(Site):
+    """The cluster at an address, or in a scheduler file. Dask's own configuration supplies any certificates."""
+
+    scheduler: str
+
+    def capacity(self) -> Capacity:
+        with self._connect() as client:
+            return Attached(client).capacity()
+
+    @contextmanager
+    def start(self, folder: Path, tasks: int) -> Iterator[Pool]:
+        with self._connect() as client:
+            yield _AttachedPool(client)
+
+    def _connect(self) -> "Client":
+        from distributed import Client
+
+        address = self.scheduler
+        try:
+            if "://" not in address and not address.rpartition(":")[2].isdigit():
+                address = json.loads(Path(address).read_bytes())["address"]  # Dask would wait for ever for the file
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise InputError(f"{address} is neither an address nor a Dask scheduler file ({error})") from None
+        try:
+            return Client(address, set_as_default=False)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise RunError(f"cannot connect to the Dask scheduler at {address}: {error}") from None
 
 
 class _AttachedPool(Pool):

@@ -38,6 +38,10 @@ class Node:
     seconds_left: float = math.inf
 
 
+class OutOfTimeError(Exception):
+    """The driver is about to reach its own time limit."""
+
+
 class Pool(ABC):
     """A running cluster. The runner calls its methods from one thread, many times a second."""
 
@@ -50,8 +54,11 @@ class Pool(ABC):
     def adjust(self, waiting: int, busy: Collection[str]) -> None:  # noqa: B027  (only batch jobs come and go)
         """Hear how many tasks wait for a worker, and which workers have one."""
 
-    def excuses(self, worker: str, seconds: float) -> bool:
-        """Say whether a worker, lost `seconds` into a task, is known to have gone through no fault of that task."""
+    def excuses(self, worker: str, started: float, lost: float) -> bool | None:
+        """Say whether a worker is known to have gone through no fault of its task, or None to be asked again later.
+
+        The times are monotonic: when the task was sent, and when the worker was missed.
+        """
         return False
 
     def note(self) -> str:
@@ -68,6 +75,10 @@ class Site(ABC):
 
     def warm_up(self, modules: Sequence[str]) -> None:  # noqa: B027  (only local workers gain from it)
         """Hear that `start` will follow, and which modules the workers are going to import."""
+
+    def job_script(self, folder: Path) -> str | None:
+        """Show the script of a worker's batch job, if there will be any."""
+        return None
 
     @abstractmethod
     def start(self, folder: Path, tasks: int) -> AbstractContextManager[Pool]:

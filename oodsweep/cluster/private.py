@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from distributed import WorkerPlugin
-from distributed.node import ServerNode
+from distributed import Scheduler, Worker, WorkerPlugin
 
 DASK_CONFIG: dict[str, Any] = {
     "distributed.scheduler.http.routes": [],
@@ -21,10 +20,13 @@ DASK_CONFIG: dict[str, Any] = {
 }
 
 
-def close_http(server: ServerNode) -> None:
+def close_http(server: Scheduler | Worker) -> None:
     """Close the HTTP port that Dask opens even when there is no dashboard."""
     server.http_server.stop()
     server.services.pop("dashboard", None)
+
+
+dask_setup = close_http  # what `dask worker --preload` calls
 
 
 class CloseHttp(WorkerPlugin):
@@ -32,5 +34,5 @@ class CloseHttp(WorkerPlugin):
 
     name = "oodsweep-close-http"
 
-    def setup(self, worker: ServerNode) -> None:
+    def setup(self, worker: Worker) -> None:
         close_http(worker)

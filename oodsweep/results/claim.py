@@ -2,10 +2,12 @@
 
 import json
 import os
+import signal
 import socket
 import threading
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -56,11 +58,30 @@ def holder(path: Path) -> dict[str, Any] | None:
     return record if time.time() - _last_beat(path) < (STALE_SECONDS if record else BEAT_SECONDS) else None
 
 
-class Claim:
-    """Holds a run folder for the length of a `with` block."""
+def dismiss(path: Path) -> dict[str, Any] | None:
+    """Stop the driver that holds a claim, wait until it has let go, and return its record."""
+    if not (record := holder(path)):
+        return None
+    request, asked = path.with_suffix(".stop"), time.monotonic()
+    try:
+        request.write_text(record["token"])  # for a driver that no signal reaches, or that ignores it
+        if is_local(record):
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(record["pid"], signal.SIGINT)  # SIGTERM would take a notebook's kernel with it
+        while holder(path) == record:
+            if time.monotonic() - asked > 2 * STALE_SECONDS:
+                raise RunError(f"the driver, process {record['pid']} on {record['host']}, does not stop; kill it")
+            time.sleep(0.1)
+    finally:
+        request.unlink(missing_ok=True)
+    return record
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+
+class Claim:
+    """Holds a run folder for the length of a `with` block. `job_is_over` spares waiting for a dead job's heartbeat."""
+
+    def __init__(self, path: Path, job_is_over: Callable[[str], bool] = lambda job: False) -> None:
+        self._path, self._job_is_over = path, job_is_over
         self._record = {
             "host": socket.gethostname(),
             "machine": _machine(),
@@ -88,6 +109,12 @@ class Claim:
         if not self._is_ours():
             raise RunError(f"another driver has taken over {self._path.parent}")
 
+    def heed_dismissal(self) -> None:
+        """Stop a driver that `dismiss` has asked to."""
+        with suppress(OSError):
+            if self._path.with_suffix(".stop").read_text() == self._record["token"]:
+                raise RunError("the run was cancelled. Finished cells are kept")
+
     def _is_ours(self) -> bool:
         return read_record(self._path) == self._record
 
@@ -107,13 +134,19 @@ class Claim:
     def _wait_for_vacancy(self) -> None:
         """Refuse a live driver's folder, or clear a dead one's claim. On another host, only its heartbeat tells."""
         seen, first_beat = read_record(self._path), _last_beat(self._path)
+        next_question = 0.0
         while (record := holder(self._path)) is not None:
             if record and (is_local(record) or _last_beat(self._path) != first_beat):
                 job = f", job {record['job']}" if record["job"] else ""
                 raise InputError(
-                    f"{self._path.parent} is in use by another driver (process {record['pid']} on {record['host']}{job});"
-                    f" wait for it, or stop it with `oodsweep cancel {self._path.parent}`"
+                    f"{self._path.parent} is in use by another driver (process {record['pid']} on {record['host']}"
+                    f"{job}); wait for it, or stop it with `oodsweep cancel {self._path.parent}`"
                 )
+            # A missed beat as well, since the job may be that of another cluster on the same disk.
+            if record.get("job") and time.time() > max(next_question, first_beat + 2 * BEAT_SECONDS):
+                if self._job_is_over(record["job"]):
+                    break
+                next_question = time.time() + 2 * BEAT_SECONDS
             time.sleep(0.1)
         if read_record(self._path) == seen:  # should two drivers still race here, `check` stops the loser
             self._path.unlink(missing_ok=True)

@@ -48,6 +48,11 @@ class RunFolder:
         return self.path / ".progress.json"
 
     @property
+    def order(self) -> Path:
+        """Tells a driver job what was submitted."""
+        return self.path / ".submitted.json"
+
+    @property
     def _receipt(self) -> Path:
         """Says what the store held when it was written, and from which revision of the memo."""
         return self.path / ".results.json"

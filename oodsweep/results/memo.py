@@ -123,7 +123,7 @@ class Memo:
                 ) from None
             raise self._damaged(error.orig) from None
 
-    def _scan(self, *columns: sa.Column[Any]) -> Iterator[sa.Row[Any]]:
+    def _scan(self, *columns: sa.Column[Any]) -> Iterator[Any]:
         identity, last = columns[0], 0
         while True:
             with self._transaction() as connection:
@@ -146,7 +146,7 @@ class Memo:
 
     _checked = (_blocks.c.point, _blocks.c.statuses, _blocks.c.numbers, _blocks.c.checksum)
 
-    def _numbers(self, row: sa.Row[Any]) -> NDArray[np.float64]:
+    def _numbers(self, row: Any) -> NDArray[np.float64]:
         if _checksum(row.point, row.statuses, row.numbers) != row.checksum:
             raise self._damaged(f"block {row.id} fails its checksum")
         return np.frombuffer(row.numbers, "<f8").reshape(len(row.statuses), len(row.numbers) // 8 // len(row.statuses))

@@ -8,22 +8,27 @@ import os
 import platform
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 import oodsweep
 from oodsweep.atomic import write_whole
 from oodsweep.cluster.pool import Site
+from oodsweep.cluster.queue import slurm_job_is_over
+from oodsweep.cluster.sites import choose_site
 from oodsweep.errors import InputError, RunError
+from oodsweep.labels import table
 from oodsweep.results.claim import Claim
 from oodsweep.results.folder import RunFolder
 from oodsweep.results.layout import Layout, Status
 from oodsweep.results.ledger import Ledger, survey
 from oodsweep.results.memo import Block, Memo
 from oodsweep.sweep.grid import Grid, expand
+from oodsweep.sweep.jobs import clear_leftovers, refuse_queued_driver
 from oodsweep.sweep.planner import Estimator, Plan, make_plan
 from oodsweep.sweep.progress import Progress
-from oodsweep.sweep.study import Study
+from oodsweep.sweep.study import Study, StudyLike, load_study, read_toml
 from oodsweep.sweep.worker import Result
 
 logger = logging.getLogger("oodsweep")
@@ -32,9 +37,17 @@ _COMMIT_SECONDS = 0.8
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "dask", "distributed", "xarray", "zarr")
 
 
-def run_folder(study: Study, out: str | os.PathLike[str] | None) -> RunFolder:
-    """Return a study's run folder, by default `runs/<study name>`."""
-    return RunFolder(Path("runs", study.name) if out is None else Path(out))
+def open_run(
+    source: StudyLike, out: str | os.PathLike[str] | None, cluster: StudyLike | None = None, **choice: Any
+) -> tuple[Study, RunFolder, Site]:
+    """Read a study, and find its folder and its site. `cluster`, a file or a dict, replaces the study's table."""
+    study = load_study(source)
+    if cluster is None:
+        options = study.tables.get("cluster", {})
+    else:
+        given = read_toml(Path(cluster))[0] if isinstance(cluster, str | os.PathLike) else cluster
+        options = table(given, "the cluster").get("cluster", given)
+    return study, RunFolder(Path("runs", study.name) if out is None else Path(out)), choose_site(options, **choice)
 
 
 def plan_study(study: Study, folder: RunFolder, site: Site) -> Plan:
@@ -46,30 +59,42 @@ def plan_study(study: Study, folder: RunFolder, site: Site) -> Plan:
 
 
 def run_study(
-    study: Study, folder: RunFolder, site: Site, *, fuse: bool = True, quiet: bool = False
+    study: Study, folder: RunFolder, site: Site, *, fuse: bool = True, quiet: bool = False, submitted: bool = False
 ) -> tuple[Ledger, int]:
-    """Bring a folder up to date with a study; return the state of its cells, and how many were computed."""
+    """Bring a folder up to date with a study; return the state of its cells, and how many were computed.
+
+    `submitted` says that this process is the folder's driver job.
+    """
     grid = expand(study)
     if not folder.memo.exists():
         site.warm_up(_modules(grid))
-    folder.refuse_foreign()
-    with _claimed(folder) as (claim, memo):
-        ledger = survey(grid.layout, memo)
-        plan = None
-        if ledger.missing.any():
-            site.warm_up(_modules(grid))
-            plan = make_plan(grid, ledger, site.capacity(), fuse=fuse)
-            if misfits := plan.misfits():
-                raise InputError("\n".join(misfits))
-        memo.set_layout(_stamped(grid.layout))
-        write_whole(
-            folder.path / f"study-copy.{'toml' if study.text else 'json'}", study.text or grid.layout.attrs["study"]
-        )
+    if not submitted:
+        refuse_queued_driver(folder)
+    with claimed(folder) as (claim, memo):
+        if not submitted:
+            folder.order.unlink(missing_ok=True)
+        ledger, plan = prepare(grid, study, folder, memo, site, fuse=fuse)
         if plan:
             _compute(plan, site, folder, memo, claim, fuse=fuse, quiet=quiet)
         claim.check()
         folder.publish(memo)
         return survey(grid.layout, memo) if plan else ledger, int(ledger.missing.sum())
+
+
+def prepare(
+    grid: Grid, study: Study, folder: RunFolder, memo: Memo, site: Site, *, fuse: bool
+) -> tuple[Ledger, Plan | None]:
+    """Plan the missing cells, if any, and make the grid the folder's own unless some cannot fit the site."""
+    ledger, plan = survey(grid.layout, memo), None
+    if ledger.missing.any():
+        site.warm_up(_modules(grid))
+        plan = make_plan(grid, ledger, site.capacity(), fuse=fuse)
+        if misfits := plan.misfits():
+            raise InputError("\n".join(misfits))
+    memo.set_layout(_stamped(grid.layout))
+    copy = folder.path / f"study-copy.{'toml' if study.text else 'json'}"
+    write_whole(copy, study.text or grid.layout.attrs["study"])
+    return ledger, plan
 
 
 def _modules(grid: Grid) -> list[str]:
@@ -83,28 +108,37 @@ def _stamped(layout: Layout) -> Layout:
 
 
 @contextmanager
-def _claimed(folder: RunFolder) -> Iterator[tuple[Claim, Memo]]:
-    """Hold a folder, with its memo checked and its log open."""
+def claimed(folder: RunFolder) -> Iterator[tuple[Claim, Memo]]:
+    """Hold a folder, with its memo checked, its log open, and nothing left of a killed driver."""
+    folder.refuse_foreign()
     try:
         folder.path.mkdir(parents=True, exist_ok=True)
         with (
-            Claim(folder.claim) as claim,
+            Claim(folder.claim, slurm_job_is_over) as claim,
             Memo(folder.memo) if folder.memo.exists() else Memo.create(folder.memo) as memo,
         ):
             memo.verify()
             folder.sweep_drafts()
             folder.logs.mkdir(exist_ok=True)
-            handler = logging.FileHandler(folder.logs / "driver.log", encoding="utf-8", delay=True)
-            handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-            logger.addHandler(handler)
-            logger.setLevel(logging.INFO)
-            try:
+            with _logging_to(folder.logs / "driver.log"):
+                clear_leftovers(folder)
                 yield claim, memo
-            finally:
-                logger.removeHandler(handler)
-                handler.close()
     except OSError as error:
         raise RunError(f"the run in {folder.path} stopped: {error}. Finished cells are kept") from error
+
+
+@contextmanager
+def _logging_to(file: Path) -> Iterator[None]:
+    """Keep a log, and show warnings as well."""
+    log, screen = logging.FileHandler(file, encoding="utf-8", delay=True), logging.StreamHandler()
+    log.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    screen.setLevel(logging.WARNING)
+    logger.setLevel(logging.INFO)
+    with closing(log), ExitStack() as stack:
+        for handler in (log, screen):
+            logger.addHandler(handler)
+            stack.callback(logger.removeHandler, handler)
+        yield
 
 
 def _compute(plan: Plan, site: Site, folder: RunFolder, memo: Memo, claim: Claim, *, fuse: bool, quiet: bool) -> None:
@@ -134,6 +168,7 @@ def _compute(plan: Plan, site: Site, folder: RunFolder, memo: Memo, claim: Claim
     def tick() -> None:
         if time.monotonic() - committed > _COMMIT_SECONDS:
             commit()
+            claim.heed_dismissal()
         progress.show(pool.note())
 
     cost = sum(task.cost.seconds for task in plan.tasks)

@@ -53,6 +53,7 @@ class Runner:
         self._queue: list[tuple[float, int, Task]] = []
         self._queued_seconds = 0.0
         self._flights: dict[concurrent.futures.Future[list[Result]], _Flight] = {}
+        self._missed: list[tuple[_Flight, float]] = []  # and when; until the pool can tell why
         self._refused: dict[str, str] = {}
         self._pace = 1.0  # measured seconds for each estimated one
         for task in plan.tasks:
@@ -61,10 +62,11 @@ class Runner:
     def run(self, tick: Callable[[], None]) -> None:
         """Compute every task. `tick` is called often, and when the workers have been fed."""
         try:
-            while self._queue or self._flights:
+            while self._queue or self._flights or self._missed:
                 nodes = self._pool.nodes()
                 self._dispatch(nodes)
-                self._pool.adjust(len(self._queue), {flight.worker for flight in self._flights.values()})
+                unsettled = [*self._flights.values(), *(flight for flight, _ in self._missed)]
+                self._pool.adjust(len(self._queue), {flight.worker for flight in unsettled})
                 tick()
                 self._gather({worker for node in nodes for worker in node.workers})
         finally:
@@ -145,15 +147,21 @@ class Runner:
             if future.done() or flight.worker not in alive:
                 del self._flights[future]
                 if future.cancel() or isinstance(error := future.exception(), KilledWorker):
-                    self._lost(flight)
+                    self._missed.append((flight, time.monotonic()))
                 elif isinstance(error, RefusedError):
-                    logger.warning("Refused the worker %s: %s", flight.worker, error)
+                    logger.info("Refused the worker %s: %s", flight.worker, error)
                     self._refused[flight.worker] = str(error)
                     self._landed(flight, [])
                 elif error is not None:
                     raise RunError(f"the worker {flight.worker} cannot run this study: {error!r}") from error
                 else:
                     self._landed(flight, future.result())
+        missed, self._missed = self._missed, []
+        for flight, when in missed:
+            if (excused := self._pool.excuses(flight.worker, flight.started, when)) is None:
+                self._missed.append((flight, when))
+            else:
+                self._lost(flight, excused=excused)
 
     def _landed(self, flight: _Flight, results: list[Result]) -> None:
         estimated = measured = 0.0
@@ -168,9 +176,9 @@ class Runner:
         if estimated and measured:
             self._pace = measured / estimated
 
-    def _lost(self, flight: _Flight) -> None:
+    def _lost(self, flight: _Flight, *, excused: bool) -> None:
         """Narrow down a dead worker's cause: a batch goes task by task, a task cell by cell, and a cell fails."""
-        excused = self._pool.excuses(flight.worker, time.monotonic() - flight.started)
+        logger.info("Lost the worker %s of %s%s", flight.worker, flight.node, " with its job" if excused else "")
         for task in flight.tasks:
             if excused:
                 self._push(task)
