@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from oodsweep import detectors
     from oodsweep.api import plan, run
     from oodsweep.results.reading import open_results
-    from oodsweep.sweep.detection import scores
+    from oodsweep.sweep.cell import scores
 
-_HOMES = {"run": "api", "plan": "api", "open_results": "results.reading", "scores": "sweep.detection"}
+_HOMES = {"run": "api", "plan": "api", "open_results": "results.reading", "scores": "sweep.cell"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
 """Compiled loops, and the threads that run them."""
 
 import itertools
+import re
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -32,7 +33,7 @@ def compiled(signature: str, *, reorder: bool = False) -> Callable[[Callable[P, 
         def build() -> Callable[P, T]:
             import numba
 
-            types = signature.replace("in(", "(lambda dtype, ndim: Array(dtype, ndim, 'C', readonly=True))(")
+            types = re.sub(r"in\((.*?)\)", r"Array(\1, 'C', readonly=True)", signature)
             options = {
                 "nogil": True,
                 "error_model": "numpy",

@@ -55,11 +55,13 @@ class Local(Site):
     def start(self, folder: Path, tasks: int) -> Iterator[Pool]:
         import dask
         from distributed import Client, LocalCluster
+        from distributed.utils import silence_logging_cmgr
 
         from oodsweep.cluster.private import DASK_CONFIG, CloseHttp, close_http
 
         capacity = self.capacity()
         with ExitStack() as stack:
+            stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # the runner reports what matters
             stack.enter_context(_main_hidden())
             stack.enter_context(_environment_kept())
             stack.enter_context(

@@ -67,6 +67,8 @@ class Layout:
     coords: dict[str, list[Any]]
     """The variables' further dimensions."""
     attrs: dict[str, str]
+    base: str
+    """The folder that the study's paths are relative to."""
     own_coords: list[dict[str, list[Any]]] = field(default_factory=list)
     """For each group, if they differ: the part of `coords` that its stored values cover."""
 

@@ -51,6 +51,7 @@ def expand(study: Study) -> Grid:
         excluded=_excluded(study.tables.get("exclude", []), axes, {n: choices[n] for n in group_axes + member_axes}),
         variables=experiment.variables,
         coords=experiment.coords,
+        base=str(study.base),
         own_coords=[coords for coords in own_coords if coords is not None],
         attrs={"experiment": experiment.name, "study": _study_json(study, choices)},
     )

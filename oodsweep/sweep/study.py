@@ -26,6 +26,7 @@ class Study:
     name: str
     experiment: Experiment
     tables: dict[str, Any]
+    base: Path
     text: str | None = None
 
 
@@ -65,7 +66,7 @@ def load_study(source: StudyLike) -> Study:
     tables = table(content, "the study", ("experiment", "grid", "exclude", "cluster", *kind.tables))
     if "grid" not in tables:
         raise InputError("the study has no [grid]; `oodsweep init` writes an example")
-    return Study(name, kind(tables, base), tables, text)
+    return Study(name, kind(tables, base), tables, base, text)
 
 
 def _experiment_class(given: Any) -> type[Experiment]:

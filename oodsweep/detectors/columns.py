@@ -1,0 +1,149 @@
+"""Facts about the columns of the training rows, and distances that are sums over columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oodsweep.detectors.rows import Queries, Training, fact
+from oodsweep.errors import UndefinedError
+from oodsweep.kernels import Floats, by_rows, compiled
+
+CONSTANT = 1e-14  # a deviation below this share of the column's magnitude is rounding
+
+
+class Moments(NamedTuple):
+    mean: Floats
+    variance: Floats
+    """With ddof 0, and exactly 0 for a constant column."""
+
+
+@compiled("void(in(f8, 2), in(f8, 1), f8[:, ::1])", reorder=True)
+def _add_powers(rows: Floats, origin: Floats, sums: Floats) -> None:
+    for i in range(len(rows)):
+        for j in range(len(origin)):
+            offset = rows[i, j] - origin[j]
+            sums[0, j] += offset
+            sums[1, j] += offset * offset
+
+
+@fact
+def moments(train: Training) -> Moments:
+    origin = train.rows[0]  # a point of the data, so that one pass is accurate however far away they lie
+
+    def sum_powers(rows: slice) -> Floats:
+        _add_powers(train.rows[rows], origin, sums := np.zeros((2, train.d)))
+        return sums
+
+    first, second = np.add.reduce(by_rows(sum_powers, train.n, width=train.d)) / train.n
+    mean, variance = origin + first, second - first * first
+    variance[variance <= (CONSTANT * mean) ** 2] = 0
+    return Moments(mean, variance)
+
+
+@fact
+def precision(train: Training) -> Floats:
+    """Return 1 / variance, a constant column taking the smallest variance of the others."""
+    variance = moments(train).variance
+    if not variance.any():
+        raise UndefinedError("every column of the training rows is constant")
+    return 1 / np.maximum(variance, variance[variance > 0].min())
+
+
+@compiled("void(in(f8, 2), f8[:, ::1])")
+def _track_extremes(rows: Floats, found: Floats) -> None:
+    low, next_low, next_high, high = found[0], found[1], found[2], found[3]
+    for i in range(len(rows)):
+        row = rows[i]
+        for j in range(len(row)):
+            x, least = row[j], low[j]
+            next_low[j] = min(next_low[j], max(least, x))
+            low[j] = min(least, x)
+        for j in range(len(row)):
+            x, most = row[j], high[j]
+            next_high[j] = max(next_high[j], min(most, x))
+            high[j] = max(most, x)
+
+
+@fact
+def extremes(train: Training) -> Floats:
+    """Return each column's lowest, second lowest, second highest and highest value."""
+    found = np.full((4, train.d), np.inf)
+    found[2:] = -np.inf
+    _track_extremes(train.rows, found)
+    return found
+
+
+@compiled("void(in(f8, 2), in(f8, 1), in(f8, 1), in(f8, 1), in(f8, 1), i8, f8[:, :])", reorder=True)
+def _sum_gaps(rows: Floats, shifts: Floats, low: Floats, high: Floats, weight: Floats, power: int, out: Floats) -> None:
+    for i in range(len(rows)):
+        for s in range(len(shifts)):
+            shift, total = shifts[s], 0.0
+            for j in range(len(low)):
+                below, above = low[j] - rows[i, j], rows[i, j] - high[j]
+                gap = max(below - shift, above + shift)
+                if gap <= 0:
+                    gap = 0.0
+                total += weight[j] * (gap * gap if power == 2 else gap if power == 1 else 1.0 * (gap > 0))
+            out[s, i] = total
+
+
+def box_gaps(queries: Queries, low: Floats, high: Floats, power: int, weight: Floats | None = None) -> Floats:
+    """Sum, over the columns, a power (0, 1 or 2) of how far each query lies outside [low, high]."""
+    out = np.empty((len(queries.shifts), len(queries.rows)))
+    weight = np.ones(len(low)) if weight is None else weight
+    by_rows(
+        lambda rows: _sum_gaps(queries.rows[rows], queries.shifts, low, high, weight, power, out[:, rows]),
+        len(queries.rows),
+        width=len(low) * len(queries.shifts),
+    )
+    return out
+
+
+@compiled("void(in(f8, 2), i8, in(f8, 1), in(f8, 1), in(f8, 1), in(f8, 1), f8, f8[::1])", reorder=True)
+def _sum_gaps_without(
+    rows: Floats, start: int, mean: Floats, variance: Floats, low: Floats, high: Floats, constant: float, out: Floats
+) -> None:
+    n, d = rows.shape
+    share, without = n / (n - 1), np.empty(d)
+    for i in range(start, start + len(out)):
+        total, special = 0.0, 0
+        for j in range(d):
+            offset = rows[i, j] - mean[j]
+            without[j] = share * (variance[j] - offset * offset / (n - 1))
+            gap = max(low[j] - rows[i, j], rows[i, j] - high[j], 0.0)
+            total += gap * gap / without[j] if variance[j] > 0 else 0.0
+            special += (without[j] < 1e-4 * variance[j]) | ((variance[j] == 0) & (gap > 0))
+        if special:
+            # The row holds nearly all of some column's variance, so the downdate cancels: sum the others afresh.
+            smallest = np.inf
+            for j in range(d):
+                if variance[j] == 0:
+                    without[j] = 0.0
+                elif without[j] < 1e-4 * variance[j]:
+                    origin, first, second = rows[i - 1, j], 0.0, 0.0
+                    for other in range(n):
+                        offset = rows[other, j] - origin if other != i else 0.0
+                        first, second = first + offset / (n - 1), second + offset * offset / (n - 1)
+                    without[j] = second - first * first
+                    if without[j] <= (constant * (origin + first)) ** 2:
+                        without[j] = 0.0
+                if without[j] > 0:
+                    smallest = min(smallest, without[j])
+            total = 0.0 if smallest < np.inf else np.nan
+            for j in range(d):
+                gap = max(low[j] - rows[i, j], rows[i, j] - high[j], 0.0)
+                total += gap * gap / max(without[j], smallest)
+        out[i - start] = total
+
+
+def scaled_gaps_without(train: Training, low: Floats, high: Floats) -> Floats:
+    """Sum each training row's squared gaps to [low, high], over the variances of the other rows."""
+    out = np.empty(train.n)
+    by_rows(
+        lambda rows: _sum_gaps_without(train.rows, rows.start, *moments(train), low, high, CONSTANT, out[rows]),
+        train.n,
+        width=train.d,
+    )
+    if np.isnan(out).any():
+        raise UndefinedError("without one of the training rows, every column is constant")
+    return out
