@@ -14,7 +14,7 @@ from oodsweep.labels import parameters
 from oodsweep.results.folder import RunFolder
 from oodsweep.sweep.detection import Detection, Settings, Splits
 from oodsweep.sweep.grid import Grid, expand
-from oodsweep.sweep.scoring import seeded
+from oodsweep.sweep.scoring import seeded, thresholds
 from oodsweep.sweep.study import Study, load_study
 
 
@@ -51,14 +51,14 @@ def _scores(grid: Grid) -> xr.Dataset:
     splits = Splits(experiment.sample(draw))
     detector = Fitted(seeded(measure, draw.seed), splits.train)
     found = splits.inlier_scores(detector, experiment.settings.calibration)
-    thresholds = experiment.thresholds({name: np.sort(values) for name, values in found.items()})
+    limits = thresholds({name: np.sort(values) for name, values in found.items()}, experiment.settings)
     found["unknown"] = detector.score(splits.unknown(h))[0]
     variables = {
         name: ("train_row" if name == "loo" else f"{name}_row", values, {"long_name": f"Outlierness ({name})"})
         for name, values in found.items()
     }
     return xr.Dataset(
-        {**variables, "threshold": (("calibration", "tpr"), thresholds, {"long_name": "Threshold"})},
+        {**variables, "threshold": (("calibration", "tpr"), limits, {"long_name": "Threshold"})},
         coords={name: experiment.coords[name] for name in ("calibration", "tpr")},
         attrs={axis: labels[0] for axis, labels in grid.layout.axes.items()},
     )

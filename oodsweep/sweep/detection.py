@@ -12,20 +12,17 @@ from annotated_types import Interval
 from oodsweep.detectors.measure import Fitted, Measure, Size
 from oodsweep.detectors.rows import Queries, Training
 from oodsweep.detectors.thresholds import quantiles
-from oodsweep.errors import unknown_name
 from oodsweep.fingerprints import digest
 from oodsweep.generators.shapes import Shape, make_shape
 from oodsweep.generators.simulated import Distribution
 from oodsweep.kernels import Floats
-from oodsweep.labels import fold
 from oodsweep.results.layout import Variable
 from oodsweep.sweep import metrics
-from oodsweep.sweep.experiment import Axis, Choice, Cost, Outcome, Part, number_axis
-from oodsweep.sweep.scoring import Detectors, by_family, read_settings, scoring_cost, seeded
+from oodsweep.sweep.experiment import Axis, Cost, Outcome, Part, name_axis, number_axis
+from oodsweep.sweep.scoring import Detectors, by_family, read_settings, scoring_cost, seeded, thresholds
 from oodsweep.sweep.simulation import SHAPE_AXES, Fraction, Rows, Simulation
 
 VERSION = 1
-_OUTLIER_SHAPES = ("identity", "same")
 
 
 @dataclass(frozen=True)
@@ -61,12 +58,6 @@ class Member(NamedTuple):
     h: float
 
 
-def _outlier_shape(given: Any) -> Choice:
-    if (name := fold(str(given))) not in _OUTLIER_SHAPES:
-        raise unknown_name("outlier_shape", given, _OUTLIER_SHAPES)
-    return Choice(name, name)
-
-
 class Detection(Simulation):
     """All detectors and all `h` share a draw."""
 
@@ -95,7 +86,7 @@ class Detection(Simulation):
             "h": number_axis("h", Annotated[float, Interval(ge=0, le=10**12)]),
             **shared,
             "detector": self.detectors.axis,
-            "outlier_shape": Axis(_outlier_shape, optional=True),
+            "outlier_shape": name_axis("outlier_shape", ("identity", "same")),
         }
 
     def group(self, point: dict[str, Any]) -> Part:
@@ -164,18 +155,13 @@ class Detection(Simulation):
                 outcome = error  # type: ignore[assignment]
             yield list(chosen), outcome
 
-    def thresholds(self, ascending: dict[str, Floats]) -> Floats:
-        """Return the thresholds, as (calibration, tpr), from each split's sorted scores."""
-        tpr = np.array(self.settings.tpr)
-        return np.concatenate([quantiles(ascending[name][None], tpr) for name in self.settings.calibration])
-
     def _values(self, inliers: dict[str, Floats], unknown: Floats) -> Floats:
         ascending, unknown = {name: np.sort(scores) for name, scores in inliers.items()}, np.sort(unknown)
         levels = np.array(self.settings.quantiles)
         spread = np.empty((len(unknown), 3, len(levels)))
         for place, scores in enumerate((ascending["train"][None], ascending["known"][None], unknown)):
             spread[:, place] = quantiles(scores, levels)
-        measured = metrics.evaluate(ascending["known"], unknown, self.thresholds(ascending).ravel())
+        measured = metrics.evaluate(ascending["known"], unknown, thresholds(ascending, self.settings).ravel())
         return np.concatenate([measured, spread.reshape(len(unknown), -1)], axis=1)
 
 

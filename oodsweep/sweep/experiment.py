@@ -1,7 +1,7 @@
 """What an experiment tells the engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -9,7 +9,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from oodsweep.labels import check_value
+from oodsweep.errors import unknown_name
+from oodsweep.labels import check_value, fold
 from oodsweep.results.layout import Variable
 
 Outcome = tuple[Sequence[int], NDArray[np.float64] | BaseException]
@@ -42,6 +43,17 @@ def number_axis(name: str, kind: Any, default: float | None = None, *, optional:
         return Choice(value, value)
 
     return Axis(parse, default, optional)
+
+
+def name_axis(name: str, options: Collection[str]) -> Axis:
+    """Make an optional axis of a few fixed names."""
+
+    def parse(given: Any) -> Choice:
+        if (value := fold(str(given))) not in options:
+            raise unknown_name(name, given, options)
+        return Choice(value, value)
+
+    return Axis(parse, optional=True)
 
 
 class Part(NamedTuple):

@@ -36,6 +36,13 @@ def evaluate(known: Floats, unknown: Floats, thresholds: Floats) -> Floats:
     return out
 
 
+def by_variable(values: Floats) -> list[Floats]:
+    """Cut the last dimension of `evaluate`'s results into the variables, each flattened."""
+    ranking, calibrated = np.split(values, [len(RANKING)], axis=-1)
+    parts = [*np.split(ranking, len(RANKING), axis=-1), *np.split(calibrated, len(CALIBRATED), axis=-1)]
+    return [part.ravel() for part in parts]
+
+
 @compiled("void(in(f8, 1), in(f8, 2), in(f8, 1), f8, f8[:, ::1])")
 def _fill(known: Floats, unknowns: Floats, thresholds: Floats, tie: float, out: Floats) -> None:
     def accepted(scores: Floats, limit: float) -> int:

@@ -5,10 +5,16 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from oodsweep.detectors import registry
+from oodsweep.detectors.foreign import Foreign
 from oodsweep.detectors.measure import Measure, Size
+from oodsweep.detectors.thresholds import quantiles
 from oodsweep.errors import InputError
+from oodsweep.kernels import Floats
 from oodsweep.labels import build, fold, listed, table
+from oodsweep.plugins import Plugin
 from oodsweep.sweep.experiment import Axis, Choice, Cost, Part
 
 MAX_LEVELS = 10_001
@@ -19,7 +25,7 @@ class Detectors:
 
     def __init__(self, base: Path) -> None:
         self.base = base
-        self.plugins: list[Any] = []
+        self.plugins: list[Plugin] = []
 
     @property
     def axis(self) -> Axis:
@@ -27,8 +33,8 @@ class Detectors:
 
     def _parse(self, given: Any) -> Choice:
         label, measure = registry.resolve(given, self.base)
-        if plugin := getattr(measure, "plugin", None):
-            self.plugins.append(plugin)
+        if isinstance(measure, Foreign):
+            self.plugins.append(plugin := measure.plugin)
             params = {"plug-in": plugin.name, "params": repr(sorted(plugin.params.items()))}
             context = {f"the code of {plugin.name}": plugin.fingerprint}
         else:
@@ -61,9 +67,14 @@ def read_settings(kind: type, study: dict[str, Any]) -> Any:
     return kind(**settings)
 
 
+def thresholds(ascending: dict[str, Floats], settings: Any) -> Floats:
+    """Return the thresholds, as (calibration, tpr), from each calibration's sorted scores."""
+    return np.concatenate([quantiles(ascending[name][None], np.array(settings.tpr)) for name in settings.calibration])
+
+
 def seeded(measure: Measure, seed: int) -> Measure:
     """Give a plug-in the cell's seed."""
-    return replace(measure, seed=seed) if hasattr(measure, "plugin") else measure  # type: ignore[call-arg]
+    return replace(measure, seed=seed) if isinstance(measure, Foreign) else measure
 
 
 def by_family(measures: Iterable[Measure]) -> list[list[Measure]]:
