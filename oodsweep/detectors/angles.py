@@ -228,7 +228,7 @@ class AngleFactor(Measure):
         return out
 
     def work(self, size: Size) -> Work:
-        n, d, _, scores = size
+        n, d, _, scores, _ = size
         name = self.name, self.weighted, self.k, self.spread
         if k := self.k and min(self.k, n):
             return search_work(size, k) | {name: ((2 * n + scores) * k * (3e-9 * d + k * (2e-8 + FLOP * d)), 0)}

@@ -151,6 +151,6 @@ class RankDepth(Measure):
         return -_model(train, self.seed, counts).own[1, ours] / ((train.n - 1) * self.n_proj)
 
     def work(self, size: Size) -> Work:
-        n, d, queries, scores = size
+        n, d, queries, scores, _ = size
         seconds = 2 * FLOP * d * (n + queries) + np.log2(n + 1) * (1.5e-9 * n + 6e-10 * scores)
         return {(self.name, self.seed): (self.n_proj * seconds, 8 * self.n_proj * (n + d) + 4e7)}

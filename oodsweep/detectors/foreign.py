@@ -85,7 +85,7 @@ class Foreign(Measure):
         return np.array(scores)
 
     def work(self, size: Size) -> Work:
-        n, d, _, scores = size  # a guess: nothing is known of the code
+        n, d, _, scores, _ = size  # a guess: nothing is known of the code
         return {self.family: ((FOLDS + 1) * (0.05 + 2e-8 * n * d) + 2e-8 * scores * d, 24 * n * d)}
 
 

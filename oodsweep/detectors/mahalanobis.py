@@ -55,15 +55,17 @@ class Mahalanobis(Measure):
         return np.sqrt(self._squared_without(train))
 
     def work(self, size: Size) -> Work:
-        n, d, queries, _ = size
-        if n <= d and not self.shrinkage:
+        n, d, queries, _, _ = size
+        sharing = size.classes if self.pooled else 1
+        if n * sharing <= d and not self.shrinkage:
             return {}
         factors = 2 if self.shrinkage else 1
         per_row = 1.2 * FLOP * d * d + 3e-9 * d
         return {
             "scatter": (n * per_row, 8 * d * d + 2e7),
             (self.pooled, self.shrinkage): (
-                factors * (n * per_row + 1.5 * FLOP * d**3 + 1e-4) + queries * per_row,
+                factors * (n * per_row + 1.5 * FLOP * d**3 / sharing + 1e-4)
+                + queries * (per_row / sharing + 5e-10 * d),
                 8 * d * d * factors,
             ),
         }

@@ -27,6 +27,8 @@ class Size(NamedTuple):
     """Distinct query rows."""
     scores: int
     """Query rows, counted once for each shift."""
+    classes: int = 1
+    """How many classes of this size are fitted in turn."""
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from oodsweep.detectors import angles, depth, distances, mahalanobis, neighbours, subspaces
+from oodsweep.detectors.foreign import Foreign
 from oodsweep.detectors.measure import Measure
 from oodsweep.errors import InputError, unknown_name
 from oodsweep.labels import Label, build, parse_label
+from oodsweep.plugins import find_plugin
 
 MEASURES: dict[str, type[Measure]] = {
     measure.name: measure
@@ -59,10 +61,6 @@ def resolve(given: Any, base: Path) -> tuple[str, Measure]:
     if isinstance(given, Label) and not given.source:
         measure = make_measure(given)
         return str(given._replace(name=measure.name)), measure
-
-    from oodsweep.detectors.foreign import Foreign
-    from oodsweep.plugins import find_plugin
-
     text, plugin = find_plugin(given, base)
     measure = Foreign(plugin=plugin)
     measure.check()

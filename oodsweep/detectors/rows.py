@@ -115,9 +115,11 @@ class Classes:
         self.facts: dict[Hashable, Any] = {}
 
     def __iter__(self) -> Iterator[Training]:
-        for chosen in self.indices:
-            rows = self.rows[chosen].astype(np.float64, copy=False)
-            yield Training(unit_rows(rows) if self.normalize else rows, self if len(self.indices) > 1 else None)
+        return map(self.__getitem__, range(len(self.indices)))
+
+    def __getitem__(self, number: int) -> Training:
+        rows = self.rows[self.indices[number]].astype(np.float64, copy=False)
+        return Training(unit_rows(rows) if self.normalize else rows, self if len(self.indices) > 1 else None)
 
     @fact
     def normalized(self) -> Self:

@@ -44,7 +44,7 @@ def own_neighbours(train: Training, k: int) -> Neighbours:
 
 
 def search_work(size: Size, k: int) -> Work:
-    n, d, queries, scores = size
+    n, d, queries, scores, _ = size
     k, rows = min(k, n), n + scores
     if candidates.suits_tree(n, d):
         finding = rows * (5e-7 * 1.6**d + 1e-7 * k)

@@ -47,7 +47,7 @@ def _leading_eigenvectors(gram: Floats, count: int) -> tuple[Floats, Floats]:
 
 
 def _work(size: Size, count: int) -> tuple[float, float]:
-    n, d, _, scores = size
+    n, d, _, scores, _ = size
     side = min(n, d)
     fit = FLOP * (n * d * side + (12 if count > 1 else 5) * side**3) + 3e-9 * n * d + 2e-4
     return (FOLDS + 1) * fit + (2 * n + scores) * d * (4 * FLOP * count + 4e-9), 8 * (n * d + 4 * side**2)

@@ -1,7 +1,6 @@
 """Feature files: read, compare, fingerprint and write them."""
 
 import hashlib
-import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from oodsweep.atomic import replacing
 from oodsweep.errors import InputError, unknown_name
 from oodsweep.generators.arrays import SPACE_KEY, read_npy, read_npz
 from oodsweep.generators.blame import blame
@@ -110,13 +110,8 @@ def write_features(path: Path, rows: np.ndarray, labels: np.ndarray | None = Non
         labels = None if labels is None else _checked_labels(np.asarray(labels), len(rows))
     arrays: dict[str, Any] = {"features": rows, "labels": labels, SPACE_KEY: space}
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        with temporary.open("wb") as file:
-            np.savez(file, **{key: array for key, array in arrays.items() if array is not None})
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez(file, **{key: array for key, array in arrays.items() if array is not None})
 
 
 def _file_digest(path: Path) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from annotated_types import Gt
@@ -12,9 +12,7 @@ from annotated_types import Gt
 from oodsweep.errors import InputError, unknown_name
 from oodsweep.kernels import Floats
 from oodsweep.labels import Label, build, parse_label
-
-if TYPE_CHECKING:
-    from oodsweep.plugins import Plugin
+from oodsweep.plugins import Plugin, find_plugin
 
 
 @dataclass(frozen=True)
@@ -94,7 +92,7 @@ class StudentT(Distribution):
 class Custom(Distribution):
     """A user's function `(rng, n, d, **params)`."""
 
-    plugin: "Plugin"
+    plugin: Plugin
     streams = False
 
     def draw(self, rng: np.random.Generator, n: int, d: int) -> Floats:
@@ -129,8 +127,5 @@ def resolve(given: str | Callable[..., Any], base: Path) -> tuple[str, Distribut
         if label.name not in DISTRIBUTIONS:
             raise unknown_name("generator", label.name, DISTRIBUTIONS)
         return str(label), build(DISTRIBUTIONS[label.name], label.params, label.name)
-
-    from oodsweep.plugins import find_plugin
-
     text, plugin = find_plugin(label, base)
     return text, Custom(plugin)

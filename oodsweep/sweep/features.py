@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from oodsweep.detectors.foreign import Foreign
 from oodsweep.detectors.measure import Fitted, Measure, Size
 from oodsweep.detectors.rows import Classes, Queries
 from oodsweep.errors import InputError, UndefinedError, unknown_name
@@ -102,8 +103,7 @@ class Features(Experiment):
     def group(self, point: dict[str, Any]) -> Part:
         found = point["representation"]
         group = Group(found, point.get("n"), point.get("seed", 0))
-        # The files count by their content alone. Their names are a mere hint, by which `plan` can say what changed.
-        params = [self.name, [file.path.name for file in found.files], found.unknown_sets, found.held_out, *group[1:]]
+        params = [self.name, found.unknown_sets, found.held_out, *group[1:]]
         return Part(params, self.context | {"a data file": digest(found.digests)}, group, (found.digests, group.n))
 
     def member(self, point: dict[str, Any]) -> Part:
@@ -142,7 +142,7 @@ class Features(Experiment):
                 tally.add(names[number], detector)
 
         visit(0)  # alone, since it makes what the classes share
-        threadsafe = not any(map(tallies))
+        threadsafe = not any(isinstance(measure, Foreign) for measure in tallies)
         each(visit, range(1, len(names)), work=tests.queries.rows.size * len(names) * threadsafe)
         if group.representation.stamps() != stamps:
             raise InputError("a data file has changed since the run began; run the study again")
