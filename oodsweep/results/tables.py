@@ -107,7 +107,7 @@ def _classes(ds: xr.Dataset, metric: str, overall: list[str], max_rows: int, wea
     ranks = [
         [heading]
         + [
-            "" if np.isnan(mean[at]) else f"{digits(metric, mean[at])}{'*' * int(short[at])} {names[at]}"
+            "" if np.isnan(mean[at]) else f"{names[at]}: {digits(metric, mean[at])}{'*' * int(short[at])}"
             for mean, short, at in zip(means, partial, positions, strict=True)
         ]
         for heading, positions in zip(

@@ -54,9 +54,9 @@ def test_metrics_with_different_axes_stand_side_by_side(detection, corner):
 def test_features_list_overall_figures_and_weakest_classes(features):
     _, ranking, notes = show(features, sel={"unknown_set": "chat"}).split("\n\n")
     overall = features.overall_auroc.sel(representation="bert", detector="knn", unknown_set="chat")
-    assert row(summary(features), "bert", "knn")[1] == "0.250 dog"
+    assert row(summary(features), "bert", "knn")[1] == "dog: 0.250"
     assert row(show(features, sel={"unknown_set": "chat"}), "bert", "knn")[0] == spelled(overall)
-    assert row(ranking, "tfidf", "md")[0] == "0.250 dog"
+    assert row(ranking, "tfidf", "md")[0] == "dog: 0.250"
     assert "undefined on: eel" in notes
 
 
@@ -66,7 +66,7 @@ def test_an_overall_figure_without_all_classes_says_so(features):
 
 def test_the_weakest_class_by_an_error_rate_has_the_highest(features):
     ranking = show(features, "fpr95_in").split("\n\n")[1]
-    assert row(ranking, "news", "bert", "sed")[0] == "1.000 fox"
+    assert row(ranking, "news", "bert", "sed")[0] == "fox: 1.000"
 
 
 @pytest.mark.parametrize(
