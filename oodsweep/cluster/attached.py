@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -50,7 +50,8 @@ class Remote(Site):
         with self._connect() as client:
             yield _AttachedPool(client)
 
-    def _connect(self) -> "Client":
+    @contextmanager
+    def _connect(self) -> Iterator["Client"]:
         from distributed import Client
 
         address = self.scheduler
@@ -59,10 +60,14 @@ class Remote(Site):
                 address = json.loads(Path(address).read_bytes())["address"]  # Dask would wait for ever for the file
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise InputError(f"{address} is neither an address nor a Dask scheduler file ({error})") from None
-        try:
-            return Client(address, set_as_default=False)
-        except (OSError, ValueError, TypeError, RuntimeError) as error:
-            raise RunError(f"cannot connect to the Dask scheduler at {address}: {error}") from None
+        # In two steps, since a client that failed to connect hangs the interpreter's exit unless it is closed.
+        client = Client.__new__(Client)
+        with closing(client):
+            try:
+                Client.__init__(client, address, set_as_default=False)
+            except (OSError, ValueError, TypeError, RuntimeError) as error:
+                raise RunError(f"cannot connect to the Dask scheduler at {address}: {error}") from None
+            yield client
 
 
 class _AttachedPool(Pool):

@@ -8,6 +8,7 @@ import hashlib
 import math
 import os
 import re
+import shutil
 import subprocess
 import time
 from collections import deque
@@ -17,7 +18,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
-from oodsweep.atomic import remove, write_whole
 from oodsweep.errors import RunError
 
 Role = Literal["driver", "worker"]
@@ -139,7 +139,7 @@ class Queue:
 
     @property
     def _marker(self) -> Path:
-        return self.folder / f".{self.kind}-jobs"
+        return self.folder / f".{self.kind}-{self.name('worker')[:_NAME_SHOWN]}"
 
     def name(self, role: Role) -> str:
         return f"ood{hashlib.sha256(bytes(self.folder.resolve() / role)).hexdigest()[:7]}-{role}"
@@ -152,7 +152,8 @@ class Queue:
             special = "\\" if "\\" in str(log) else "%"
             output = str(log).replace(special, 2 * special)
             command += [f"--job-name={self.name(role)}", f"--output={output}", "--open-mode=append"]
-        write_whole(self._marker, "")
+        if shutil.which(command[0]):
+            self._marker.touch()
         answer = _call(command, script=script, cwd=log.parent)
         if not (ids := re.findall(r"^\D*(\d+)", answer, re.MULTILINE)):
             raise RunError(f"{command[0]} named no job: {answer.strip()}")
@@ -178,10 +179,7 @@ class Queue:
             _call([KINDS[self.kind].cancel, *ids])
 
     def clear(self, role: Role) -> set[str]:
-        """Cancel all jobs of a role, give them a while to go, and return their ids. The workers' keys go too."""
-        if role == "worker":
-            for keys in self.folder.glob(f"{KEYS_PREFIX}*"):
-                remove(keys)
+        """Cancel all jobs of a role, give them a while to go, and return their ids."""
         cancelled: set[str] = set()
         for pause in (1, 2, 4, 8, 16, 0):
             left = [job for job in self.jobs() if not job.ended]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import dask
 from distributed import Client, LocalCluster, Security
-from distributed.utils import get_ip_interface
+from distributed.utils import get_ip_interface, silence_logging_cmgr
 
 from oodsweep.cluster.private import DASK_CONFIG, close_http
 from oodsweep.cluster.queue import KEYS_PREFIX
@@ -34,6 +34,7 @@ def private_scheduler(folder: Path, interface: str | None) -> Iterator[Endpoint]
     bound, announced = _hosts(interface)
     security = Security.temporary()
     with ExitStack() as stack:
+        stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
         keys = stack.enter_context(tempfile.TemporaryDirectory(prefix=KEYS_PREFIX, dir=folder))
         config = _write_config(Path(keys), security)
         stack.enter_context(dask.config.set(DASK_CONFIG))

@@ -26,7 +26,10 @@ _CLUSTERS: dict[str, Any] = {
 def worker_script(site: Batch, folder: Path, name: str, address: str, config: Path) -> str:
     """Write the script of a job whose workers are called `name-0`, `name-1` and so on."""
     arguments = ["--preload", "oodsweep.cluster.private", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    arguments += ["--memory-limit", str(parse_bytes(site.memory))]  # a task may have it all; the runner shares it out
+    # A task may have all the memory, which the runner shares out; this overrides dask-jobqueue's equal shares.
+    arguments += ["--memory-limit", str(parse_bytes(site.memory))]
+    if address.startswith("tls://127.0.0.1:") and not site.interface:  # else a worker listens on every interface
+        arguments += ["--host", "127.0.0.1"]
     return _script(
         site,
         folder,

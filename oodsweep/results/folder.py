@@ -74,9 +74,11 @@ class RunFolder:
         if not self.store.exists():
             return
         entries = {entry.name for entry in self.store.iterdir()} if self.store.is_dir() else {self.store.name}
-        attrs = read_record(self.store / ".zattrs")
-        damaged = self.memo.exists() and not attrs and entries <= set(read_record(self._receipt).get("entries", ()))
-        if "oodsweep_format" not in attrs and not damaged:
+        try:
+            ours = "oodsweep_format" in json.loads((self.store / ".zattrs").read_bytes())
+        except (OSError, ValueError, TypeError):  # damaged, if it holds nothing but what we last wrote
+            ours = self.memo.exists() and entries <= set(read_record(self._receipt).get("entries", ()))
+        if not ours:
             raise InputError(f"{self.store} was not written by oodsweep; move it away or choose another folder")
 
     def sweep_drafts(self) -> None:

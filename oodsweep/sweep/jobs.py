@@ -4,7 +4,8 @@ import logging
 from contextlib import suppress
 from typing import Any
 
-from oodsweep.cluster.queue import DRIVER_LOG, ROLES, Queue, log_file, log_tail
+from oodsweep.atomic import remove
+from oodsweep.cluster.queue import DRIVER_LOG, KEYS_PREFIX, ROLES, Queue, log_file, log_tail
 from oodsweep.errors import InputError, RunError
 from oodsweep.results.claim import dismiss
 from oodsweep.results.folder import RunFolder
@@ -25,10 +26,16 @@ def refuse_queued_driver(folder: RunFolder) -> None:
 def clear_leftovers(folder: RunFolder) -> None:
     """End the worker jobs, and delete the keys, that a killed driver left. The caller holds the claim."""
     try:
-        if (queue := Queue.used_by(folder.path)) and (ids := queue.clear("worker")):
+        if ids := _clear_workers(folder):
             logger.info("Cancelled the jobs of an earlier driver: %s", ", ".join(sorted(ids)))
     except RunError as error:
         logger.warning("Could not look for the jobs of an earlier driver: %s", error)
+
+
+def _clear_workers(folder: RunFolder) -> set[str]:
+    for keys in folder.path.glob(f"{KEYS_PREFIX}*"):
+        remove(keys)
+    return queue.clear("worker") if (queue := Queue.used_by(folder.path)) else set()
 
 
 def describe_jobs(folder: RunFolder) -> dict[str, Any]:
@@ -48,8 +55,7 @@ def cancel_run(folder: RunFolder) -> tuple[dict[str, Any] | None, set[str]]:
     """Stop a run; return the claim of the driver process that was stopped, and the ids of the cancelled jobs."""
     if not folder.memo.exists() and not folder.claim.exists():
         raise InputError(f"{folder.path} is not a run folder: it has no memo.sqlite")
-    queue = Queue.used_by(folder.path)
-    ids = {job.id for job in queue.live(*ROLES)} if queue else set()
-    ids |= queue.clear("driver") if queue else set()  # the driver first, or it would replace the workers
-    driver = dismiss(folder.claim)
-    return driver, ids | (queue.clear("worker") if (queue := Queue.used_by(folder.path)) else set())
+    ids: set[str] = set()
+    if queue := Queue.used_by(folder.path):  # the driver first, or it would replace the workers
+        ids = {job.id for job in queue.live(*ROLES)} | queue.clear("driver")
+    return dismiss(folder.claim), ids | _clear_workers(folder)
