@@ -17,7 +17,6 @@ from oodsweep.kernels import Floats, Ints, blocks, by_rows, compiled, each
 Singles = NDArray[np.float32]
 
 _TILE = 1024
-_SEED = 256  # columns whose keys are sorted outright, to give the scan of the rest a threshold
 _UNIT = 2.0**-24  # float32's rounding error
 _TINY, _HUGE = 1e-30, 1e37  # inside float32's range
 
@@ -103,13 +102,15 @@ def from_products(train: Training, queries: Queries, count: int) -> Ints:
     tiles = blocks(train.n, max(_TILE, 2 * count))
 
     def seed(products: Singles, row_terms: Singles, rows: slice, columns: slice) -> None:
-        seeds = np.empty((len(products), min(products.shape[1], max(_SEED, count))), np.int64)
-        for s in range(len(shifts)):
-            _pack(products, row_terms[s], column_terms[s], columns.start, seeds)
-            seeds.sort(axis=1)
-            keys[s, rows] = seeds[:, :count]
-        if seeds.shape != products.shape:
-            _scan(products, row_terms, column_terms, rows.start, columns.start, seeds.shape[1], False, keys)
+        """Select from some rows' first tile outright, which gives the scans of the others a threshold."""
+        for part in blocks(len(products), 2**16 // products.shape[1]):
+            seeds = np.empty(products[part].shape, np.int64)
+            for s in range(len(shifts)):
+                _pack(products[part], row_terms[s, part], column_terms[s, columns], columns.start, seeds)
+                if few := seeds.shape[1] > 8 * count:
+                    seeds.partition(count - 1, axis=1)
+                (seeds[:, :count] if few else seeds).sort(axis=1)
+                keys[s, rows][part] = seeds[:, :count]
 
     def search_queries(rows: slice) -> None:
         left = _compact(train, queries.rows[rows])
@@ -118,7 +119,7 @@ def from_products(train: Training, queries: Queries, count: int) -> Ints:
         with np.errstate(all="ignore"):  # a query beyond float32's range ends up unsettled
             seed(left.rows @ right.rows[tiles[0]].T, row_terms, rows, tiles[0])
             for tile in tiles[1:]:
-                _scan(left.rows @ right.rows[tile].T, row_terms, column_terms, rows.start, tile.start, 0, False, keys)
+                _scan(left.rows @ right.rows[tile].T, row_terms, column_terms, rows.start, tile.start, False, keys)
 
     if queries.rows is not train.rows or shifts.any() or len(shifts) > 1:
         by_rows(search_queries, len(queries.rows), width=train.n * (len(shifts) + train.d / 50), size=_TILE)
@@ -134,7 +135,7 @@ def from_products(train: Training, queries: Queries, count: int) -> Ints:
         first, second = tiles[pair[0]], tiles[pair[1]]
         products = right.rows[first] @ right.rows[second].T
         with locks[pair[0]], locks[pair[1]]:
-            _scan(products, own_terms[:, first], column_terms, first.start, second.start, 0, True, keys)
+            _scan(products, own_terms[:, first], column_terms, first.start, second.start, True, keys)
 
     work = train.n**2 * (1 + train.d / 100)
     each(search_within, tiles, work=work)
@@ -156,29 +157,27 @@ def _fill_compact(rows: Floats, mean: Floats, scale: float, out: Singles, sums: 
 
 @compiled("void(in(f4, 2), in(f4, 1), in(f4, 1), i8, i8[:, ::1])")
 def _pack(products: Singles, row_terms: Singles, column_terms: Singles, start: int, keys: Ints) -> None:
-    """Make keys of the first columns of a tile."""
-    terms, zero = column_terms[start:], np.float32(0)
+    zero = np.float32(0)
     for i in range(len(keys)):
         term = row_terms[i]
         for j in range(keys.shape[1]):
-            bound = terms[j] - np.float32(2) * products[i, j] + term
+            bound = column_terms[j] - np.float32(2) * products[i, j] + term
             bound = bound if (bound > zero) & (bound < np.float32(np.inf)) else zero
             keys[i, j] = np.int64(np.float32(bound).view(np.int32)) << 32 | start + j
 
 
-@compiled("void(in(f4, 2), in(f4, 2), in(f4, 2), i8, i8, i8, b1, i8[:, :, ::1])")
+@compiled("void(in(f4, 2), in(f4, 2), in(f4, 2), i8, i8, b1, i8[:, :, ::1])")
 def _scan(
     products: Singles,
     row_terms: Singles,
     column_terms: Singles,
     row: int,
     column: int,
-    skip: int,
     mirror: bool,
     keys: Ints,
 ) -> None:
-    """Merge a tile, but for its first `skip` columns, into its rows' keys; with `mirror`, into its columns' too."""
-    width, column, last = products.shape[1] - skip, column + skip, keys.shape[2] - 1
+    """Merge a tile into its rows' keys; with `mirror`, into its columns' too."""
+    width, last = products.shape[1], keys.shape[2] - 1
 
     def limit_of(s: int, target: int) -> np.float32:
         return np.int32(keys[s, target, last] >> 32).view(np.float32)
@@ -197,7 +196,7 @@ def _scan(
     hits = np.zeros((width + 7) // 8 * 8, np.uint8)
     words = hits.view(np.int64)  # the first loop below vectorises, and the second skips eight misses at a time
     for i in range(len(products)):
-        product = products[i, skip:]
+        product = products[i]
         for s in range(len(keys)):
             terms, term, limit = column_terms[s, column:], row_terms[s, i], limit_of(s, row + i)
             for j in range(width):

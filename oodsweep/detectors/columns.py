@@ -34,8 +34,9 @@ def moments(train: Training) -> Moments:
         _add_powers(train.rows[rows], origin, sums := np.zeros((2, train.d)))
         return sums
 
-    first, second = np.add.reduce(by_rows(sum_powers, train.n, width=train.d)) / train.n
-    mean, variance = origin + first, second - first * first
+    with np.errstate(invalid="ignore"):  # an infinite row shows in the mean, where the caller looks for it
+        first, second = sum(by_rows(sum_powers, train.n, width=train.d)) / train.n  # type: ignore[misc]
+        mean, variance = origin + first, second - first * first
     variance[variance <= (CONSTANT * mean) ** 2] = 0
     return Moments(mean, variance)
 
@@ -105,21 +106,22 @@ def _sum_gaps_without(
 ) -> None:
     n, d = rows.shape
     share, without = n / (n - 1), np.empty(d)
+
+    def downdated(x: float, j: int) -> float:
+        return share * (variance[j] - (x - mean[j]) ** 2 * (share / n))
+
     for i in range(start, start + len(out)):
-        total, special = 0.0, 0
+        row, total, special = rows[i], 0.0, 0
         for j in range(d):
-            offset = rows[i, j] - mean[j]
-            without[j] = share * (variance[j] - offset * offset / (n - 1))
-            gap = max(low[j] - rows[i, j], rows[i, j] - high[j], 0.0)
-            total += gap * gap / without[j] if variance[j] > 0 else 0.0
-            special += (without[j] < 1e-4 * variance[j]) | ((variance[j] == 0) & (gap > 0))
+            gap, left = max(low[j] - row[j], row[j] - high[j], 0.0), downdated(row[j], j)
+            total += gap * gap / max(left, 1e-300)
+            special += (left < 1e-4 * variance[j]) | ((variance[j] == 0) & (gap > 0))
         if special:
             # The row holds nearly all of some column's variance, so the downdate cancels: sum the others afresh.
             smallest = np.inf
             for j in range(d):
-                if variance[j] == 0:
-                    without[j] = 0.0
-                elif without[j] < 1e-4 * variance[j]:
+                without[j] = downdated(row[j], j) if variance[j] else 0.0
+                if without[j] < 1e-4 * variance[j]:
                     origin, first, second = rows[i - 1, j], 0.0, 0.0
                     for other in range(n):
                         offset = rows[other, j] - origin if other != i else 0.0
@@ -131,8 +133,7 @@ def _sum_gaps_without(
                     smallest = min(smallest, without[j])
             total = 0.0 if smallest < np.inf else np.nan
             for j in range(d):
-                gap = max(low[j] - rows[i, j], rows[i, j] - high[j], 0.0)
-                total += gap * gap / max(without[j], smallest)
+                total += max(low[j] - row[j], row[j] - high[j], 0.0) ** 2 / max(without[j], smallest)
         out[i - start] = total
 
 

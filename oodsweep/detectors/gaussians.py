@@ -14,7 +14,9 @@ from oodsweep.kernels import Floats, blocks
 Shrinkage = Annotated[float, Interval(ge=0, le=1)] | Literal["ledoit-wolf"]
 
 _BLOCK = 2**20  # elements of the rows that are centred at a time
-_COLLINEAR = 1e-12  # a column's share of variance that the others do not explain
+# A column is collinear if the others leave less of its variance unexplained than this. The scores would then have
+# fewer than six right digits; float32 rounding, all that lifts a layer-normed embedding off its plane, is well below.
+_COLLINEAR = 1e-10
 _MEND = 'use shrinkage, as in md(shrinkage=0.1) or md(shrinkage="ledoit-wolf")'
 
 

@@ -35,18 +35,16 @@ def write_dataset(path: Path, memo: Memo, ledger: Ledger) -> None:
             shape=[len(coords[dim]) for dim in dims],
             chunks=tuple(sizes.get(dim, len(coords[dim])) for dim in dims),
             dtype=dtype,
-            fill_value=np.nan if dtype is float else None,
+            fill_value=np.nan if dtype.kind == "f" else None,
             compressors=numcodecs.Blosc("lz4"),
             attributes={"_ARRAY_DIMENSIONS": dims, "long_name": long_name},
             config={"write_empty_chunks": True},
         )
 
     for name, labels in coords.items():
-        create(name, [name], type(labels[0]), {}, name)[:] = np.array(
-            labels, object if type(labels[0]) is str else None
-        )
+        create(name, [name], np.array(labels).dtype, {}, name)[:] = np.array(labels)
     arrays = {
-        v.name: create(v.name, [*layout.axes, *v.dims], str if v.categories else float, chunks, v.long_name)
+        v.name: create(v.name, [*layout.axes, *v.dims], np.array(v.categories).dtype, chunks, v.long_name)
         for v in variables
     }
     stored_axes = layout.group_axes + layout.member_axes
@@ -59,7 +57,7 @@ def write_dataset(path: Path, memo: Memo, ledger: Ledger) -> None:
             values = table[..., where[variable.name]].transpose(*order, -1)
             values = values.reshape(*values.shape[:-1], *(len(coords[dim]) for dim in variable.dims))
             if variable.categories:  # a missing value takes the last one
-                values = np.array(variable.categories, object)[np.nan_to_num(values, nan=-1).astype(int)]
+                values = np.array(variable.categories)[np.nan_to_num(values, nan=-1).astype(int)]
             arrays[variable.name][tuple(region.get(axis, slice(None)) for axis in layout.axes)] = values
     zarr.consolidate_metadata(path, zarr_format=2)
 
