@@ -1,8 +1,6 @@
 """Compiled loops, and the threads that run them."""
 
 import itertools
-import re
-import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, wraps
@@ -18,32 +16,21 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 THREAD_WORK = 2_000_000  # array elements below which threads cost more than they save
-_compiling = threading.Lock()
 
 
 def compiled(signature: str, *, reorder: bool = False) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Compile a loop with Numba when it is first called, so that planning and the command line never import Numba.
 
-    In `signature`, `in(f8, 2)` is a C-ordered array that is only read. One signature a function keeps Numba's disk
-    cache free of races between workers. `reorder` lets sums be vectorised, and keeps NaN and infinity.
+    In `signature`, `in(f8, 2)` is a C-ordered array that is only read. `reorder` lets sums be vectorised, and keeps
+    NaN and infinity.
     """
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
         @cache
         def build() -> Callable[P, T]:
-            import numba
+            from oodsweep.jit import jit
 
-            types = re.sub(r"in\((.*?)\)", r"Array(\1, 'C', readonly=True)", signature)
-            options = {
-                "nogil": True,
-                "error_model": "numpy",
-                "fastmath": {"reassoc", "contract", "nsz"} if reorder else False,
-            }
-            with _compiling:
-                try:
-                    return numba.njit(types, cache=True, **options)(function)
-                except (RuntimeError, OSError):  # neither the install nor the home folder can hold the cache
-                    return numba.njit(types, **options)(function)
+            return jit(function, signature, reorder=reorder)
 
         @wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:

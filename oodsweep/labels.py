@@ -83,7 +83,7 @@ def parse_label(text: str) -> Label:
             params[name] = _literal(keyword.value, builtin=source is None)
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         raise InputError(
-            f"cannot read the parameters of {text!r}; give each once, by name, as a plain value: knn(k=10, reduce='max')"
+            f"cannot read the parameters of {text!r}; name each once, with a plain value: knn(k=10, reduce='max')"
         ) from None
     return Label(shape["name"] if source else fold(shape["name"]), params, source)
 

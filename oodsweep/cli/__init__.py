@@ -1,5 +1,6 @@
 """The command line: argument parsing and printing only. Commands import what they need, so `--help` is quick."""
 
+import gc
 import signal
 import sys
 from types import FrameType
@@ -34,6 +35,7 @@ def main() -> None:
         signal.signal(number, _unwind)
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup
         signal.signal(signal.SIGHUP, _unwind)
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
     try:
         app()
     except _Signalled as stop:
@@ -42,3 +44,5 @@ def main() -> None:
     except (InputError, UndefinedError, RunError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, ValueError) else 1)
+    finally:
+        gc.freeze()  # spares the interpreter's exit a fifth of a second of collecting

@@ -54,14 +54,15 @@ class Local(Site):
     @contextmanager
     def start(self, folder: Path, tasks: int) -> Iterator[Pool]:
         import dask
+        import distributed.utils
         from distributed import Client, LocalCluster
-        from distributed.utils import silence_logging_cmgr
 
         from oodsweep.cluster.private import DASK_CONFIG, CloseHttp, close_http
 
+        distributed.utils._forkserver_preload_set = True  # else Dask imports pandas, to replace `warm_up`'s modules
         capacity = self.capacity()
         with ExitStack() as stack:
-            stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # the runner reports what matters
+            stack.enter_context(distributed.utils.silence_logging_cmgr(logging.CRITICAL))  # the runner reports
             stack.enter_context(_main_hidden())
             stack.enter_context(_environment_kept())
             stack.enter_context(

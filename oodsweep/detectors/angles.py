@@ -33,8 +33,8 @@ def _sum_pairs(columns: Floats, query: Floats, weighted: bool, near: int, arms: 
     """Sum one query's terms, and their squares, about the square of its mean arm, so that nothing cancels.
 
     With weighted arms m + c_i, a term less |m|^2 is f_i + f_j + c_i.c_j, where f_i = m.c_i. Over all pairs, the squares
-    sum to 2 n sum(f^2) + |c'c|^2, less the diagonal. The caller adds |c'c|^2 from `arms`, which is left holding c. A far
-    shorter arm would swamp that sum and the diagonal alike, so the `near` shortest are paired one by one instead.
+    sum to 2 n sum(f^2) + |c'c|^2, less the diagonal. The caller adds |c'c|^2 from `arms`, which is left holding c. A
+    far shorter arm would swamp that sum and the diagonal alike, so the `near` shortest are paired one by one instead.
     """
     d, n = columns.shape
     squared, weight, along = np.zeros(n), np.empty(n), np.empty(n)

@@ -116,7 +116,7 @@ class Gaussian:
         """Return squared Mahalanobis distances from a mean."""
         whitener = self.whitener if whitener is None else whitener
         out, shifts = np.empty((len(queries.shifts), len(queries.rows))), queries.shifts[:, None]
-        step = whitener.sum(axis=1) if shifts.any() else None  # where a shift of 1 takes a whitened row
+        step = _whiten(whitener, np.ones((1, len(mean))) * queries.direction)[0] if shifts.any() else None
         for rows in blocks(len(queries.rows), max(512, _BLOCK // len(mean))):
             white = _whiten(whitener, queries.rows[rows] - mean)
             out[:, rows] = np.einsum("ij,ij->i", white, white)
@@ -130,7 +130,7 @@ class Gaussian:
         return box_gaps(_whitened(self, queries), white_mean, white_mean, 2).reshape(len(queries.shifts), -1)
 
     def squared_without(self, train: Training, mean: Floats, count: int, squared: Floats) -> Floats:
-        """Turn rows' `squared` distances from a mean of `count` rows into those of a fit without each (Sherman-Morrison)."""
+        """Downdate rows' `squared` distances from a mean of `count` rows to a fit without each (Sherman-Morrison)."""
         scatter, divisor = self.scatter, self.divisor - 1
         if not self.shrinkage:
             _require_rows(scatter.count - 1, scatter.means, train.d)

@@ -31,6 +31,9 @@ class Mahalanobis(Measure):
     pooled: ClassVar[bool] = False
     shrinkage: Shrinkage = 0.0
 
+    def is_affine_invariant(self) -> bool:
+        return not (self.shrinkage or self.normalize)
+
     def _model(self, train: Training) -> Gaussian:
         if self.pooled and train.classes:
             return class_gaussian(train.classes, False, self.shrinkage)
@@ -38,8 +41,9 @@ class Mahalanobis(Measure):
 
     def _squared(self, train: Training, queries: Queries) -> Floats:
         model = self._model(train)
-        distance = model.squared_among_classes if self.pooled and train.classes else model.squared
-        return distance(queries, moments(train).mean)
+        if self.pooled and train.classes:
+            return model.squared_among_classes(queries, moments(train).mean)
+        return _squared_from_centre(model, queries)
 
     def _squared_without(self, train: Training) -> Floats:
         model = self._model(train)

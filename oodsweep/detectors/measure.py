@@ -45,6 +45,10 @@ class Measure:
     family: ClassVar[str] = ""
     """Measures of one family share large facts, which a sweep frees before it turns to the next."""
 
+    def is_affine_invariant(self) -> bool:
+        """Say whether scores stay the same when all rows go through one invertible linear map."""
+        return False
+
     def check(self) -> None:
         """Raise `InputError` if the parameters do not go together."""
 

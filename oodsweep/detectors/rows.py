@@ -58,6 +58,9 @@ class Queries:
     term, so further shifts cost little.
     """
 
+    direction: Floats | float = 1.0
+    """What a shift of 1 adds to a row. Only affine-invariant measures may be given another."""
+
     def __init__(self, rows: NDArray[Any], shifts: Sequence[float] | None = None) -> None:
         self.rows: Floats = np.ascontiguousarray(rows, np.float64)
         self.shifts: Floats = _NO_SHIFT if shifts is None else np.array(shifts, np.float64)
@@ -67,7 +70,7 @@ class Queries:
     def shifted(self) -> Iterator[Floats]:
         """Yield the rows under each shift, for detectors that gain nothing from the structure."""
         for shift in self.shifts:
-            yield self.rows + shift if shift else self.rows
+            yield self.rows + shift * self.direction if shift else self.rows
 
     def normalized(self) -> "Queries":
         """Return the rows under all shifts, one after the other, at unit length."""

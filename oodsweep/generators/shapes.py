@@ -37,6 +37,25 @@ class Shape(NamedTuple):
             rows[:, : self.scaled] *= math.sqrt(self.g_var)
         return rows
 
+    def is_well_conditioned(self) -> bool:
+        """Say whether `undo` loses next to no digits."""
+        return min(1 - self.g_corr, 1 + (self.correlated - 1) * self.g_corr) > 1e-3 and 1e-6 < self.g_var < 1e6
+
+    def undo(self, rows: Floats) -> Floats:
+        """Return the rows that `apply` would turn into these.
+
+        >>> import numpy as np
+        >>> shape = Shape(2, 0.5, 1, 4.0)
+        >>> shape.undo(shape.apply(np.array([[1.0, 2, 3]]))).round(9)
+        array([[1., 2., 3.]])
+        """
+        (a, b), rows = self.mixing(), rows.copy()
+        rows[:, : self.scaled] /= math.sqrt(self.g_var)
+        block = rows[:, : self.correlated]
+        block -= b / (a + self.correlated * b) * block.sum(axis=1, keepdims=True)
+        block /= a
+        return rows
+
 
 @lru_cache(maxsize=4096)
 def make_shape(d: int, f_corr: float, g_corr: float, f_var: float, g_var: float) -> Shape:

@@ -12,7 +12,7 @@ from oodsweep.detectors.measure import Fitted
 from oodsweep.errors import InputError
 from oodsweep.labels import parameters
 from oodsweep.results.folder import RunFolder
-from oodsweep.sweep.detection import Detection, Settings, Splits
+from oodsweep.sweep.detection import Detection, Settings
 from oodsweep.sweep.grid import Grid, expand
 from oodsweep.sweep.scoring import seeded, thresholds
 from oodsweep.sweep.study import Study, load_study
@@ -48,7 +48,7 @@ def _scores(grid: Grid) -> xr.Dataset:
         raise InputError(f"scores are those of one cell; give one value for {', '.join(several)}")
     experiment: Detection = grid.experiment  # type: ignore[assignment]
     draw, (measure, h) = grid.groups[0].value, grid.members[0].value
-    splits = Splits(experiment.sample(draw))
+    splits = experiment.sampler.sample(draw).splits()
     detector = Fitted(seeded(measure, draw.seed), splits.train)
     found = splits.inlier_scores(detector, experiment.settings.calibration)
     limits = thresholds({name: np.sort(values) for name, values in found.items()}, experiment.settings)

@@ -10,14 +10,13 @@ import numpy as np
 from annotated_types import Interval
 
 from oodsweep.detectors.measure import Fitted, Measure, Size
-from oodsweep.detectors.rows import Queries, Training
 from oodsweep.detectors.thresholds import quantiles
 from oodsweep.fingerprints import digest
 from oodsweep.generators.shapes import Shape, make_shape
-from oodsweep.generators.simulated import Distribution
 from oodsweep.kernels import Floats
 from oodsweep.results.layout import Variable
 from oodsweep.sweep import metrics
+from oodsweep.sweep.draws import Draw, Sampler, Splits
 from oodsweep.sweep.experiment import Axis, Cost, Outcome, Part, name_axis, number_axis
 from oodsweep.sweep.scoring import Detectors, by_family, read_settings, scoring_cost, seeded, thresholds
 from oodsweep.sweep.simulation import SHAPE_AXES, Fraction, Rows, Simulation
@@ -33,26 +32,6 @@ class Settings:
     quantiles: tuple[Fraction, ...] = (0.0, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 1.0)
 
 
-class Draw(NamedTuple):
-    """One draw of the data."""
-
-    distribution: Distribution
-    n: int
-    d: int
-    shape: Shape
-    shape_unknown: bool
-    seed: int
-
-
-class Sample(NamedTuple):
-    """A draw's rows; `unknown` is not yet shifted."""
-
-    train: Floats
-    known: Floats
-    unknown: Floats
-    validation: Floats | None
-
-
 class Member(NamedTuple):
     measure: Measure
     h: float
@@ -63,12 +42,14 @@ class Detection(Simulation):
 
     name = "detection"
     member_axes = ("detector", "h")
-    preload = ("numba", "scipy.linalg")
+    preload = ("oodsweep.jit", "scipy.linalg")
 
     def __init__(self, study: dict[str, Any], base: Path) -> None:
         super().__init__(study, base)
         self.settings: Settings = read_settings(Settings, study)
         self.detectors = Detectors(base)
+        self.sampler = Sampler(self.settings.n_test, validation="validation" in self.settings.calibration)
+        self._shapes: dict[int, set[Shape]] = defaultdict(set)  # those of the grid, for each d
         quantile = Variable("score_quantile", "Quantile of the scores", ("split", "quantile"))
         self.variables = [*metrics.RANKING, *metrics.CALIBRATED, quantile]
         self.coords = {
@@ -93,9 +74,9 @@ class Detection(Simulation):
         distribution, n, d = point["generator"], point["n"], point["d"]
         shape = make_shape(d, *(point[axis] for axis in SHAPE_AXES))
         draw = Draw(distribution, n, d, shape, point.get("outlier_shape") == "same" and shape != Shape(), point["seed"])
-        return Part(
-            [distribution.label, *draw[1:]], self.context | distribution.context, draw, (distribution.label, n, d)
-        )
+        self._shapes[d].add(shape)
+        params, context = [distribution.label, *draw[1:]], self.context | distribution.context
+        return Part(params, context, draw, size=(distribution.label, n, d), kin=draw.seed)
 
     def member(self, point: dict[str, Any]) -> Part:
         detector = point["detector"]
@@ -111,32 +92,26 @@ class Detection(Simulation):
         seconds, memory = scoring_cost(measures, size)
         numbers = (draw.n + size.queries) * draw.d
         evaluating = len(measures) * (8e-5 + 2e-8 * draw.n) + len(members) * 3e-8 * n_test
-        return Cost(
-            seconds + evaluating + numbers * draw.distribution.seconds + 2e-4, memory + 8 * numbers + 40 * size.scores
-        )
-
-    def sample(self, draw: Draw) -> Sample:
-        """Draw the splits, in the order that reproduces the thesis."""
-        draw.shape.mixing()
-        rng, n_test = np.random.default_rng(draw.seed), self.settings.n_test
-
-        def rows(count: int, shape: Shape = draw.shape) -> Floats:
-            return shape.apply(draw.distribution.draw(rng, count, draw.d))
-
-        train, known, unknown = rows(draw.n), rows(n_test), rows(n_test, draw.shape if draw.shape_unknown else Shape())
-        return Sample(train, known, unknown, rows(n_test) if "validation" in self.settings.calibration else None)
+        shareable = numbers * draw.distribution.seconds
+        seconds, memory = seconds + shareable + evaluating + 2e-4, memory + 8 * numbers + 40 * size.scores
+        if self.sampler.keeps(draw) and (shapes := len(self._shapes[draw.d])) > 1:
+            invariant = scoring_cost([measure for measure in measures if measure.is_affine_invariant()], size)
+            seconds -= (shareable + 0.8 * invariant.seconds) * (1 - 2 / shapes)
+            memory += 8 * numbers + invariant.bytes
+        return Cost(seconds, memory)
 
     def compute(self, draw: Draw, members: Sequence[Member]) -> Iterator[Outcome]:
-        sample, positions = self.sample(draw), defaultdict(list)
+        sample, positions = self.sampler.sample(draw), defaultdict(list)
         for position, member in enumerate(members):
             positions[member.measure].append(position)
         for family in by_family(positions):
-            splits = Splits(sample)  # afresh, which frees the facts of the family before
-            fitted = [Fitted(seeded(measure, draw.seed), splits.train) for measure in family]
-            for measure, detector in zip(family, fitted, strict=True):
-                yield from self._outcomes(detector, splits, {at: members[at].h for at in positions[measure]})
+            shaped = sample.splits()  # afresh, which frees the facts of the family before
+            splits = [sample.unshaped if sample.unshaped and m.is_affine_invariant() else shaped for m in family]
+            fitted = [Fitted(seeded(m, draw.seed), rows.train) for m, rows in zip(family, splits, strict=True)]
+            for measure, detector, rows in zip(family, fitted, splits, strict=True):
+                yield from self._outcomes(detector, rows, {at: members[at].h for at in positions[measure]})
 
-    def _outcomes(self, detector: Fitted, splits: "Splits", distances: dict[int, float]) -> Iterator[Outcome]:
+    def _outcomes(self, detector: Fitted, splits: Splits, distances: dict[int, float]) -> Iterator[Outcome]:
         """Evaluate a detector at several h; if that fails for the unknown rows, at each h alone."""
         try:
             inliers = splits.inlier_scores(detector, self.settings.calibration)
@@ -163,26 +138,3 @@ class Detection(Simulation):
             spread[:, place] = quantiles(scores, levels)
         measured = metrics.evaluate(ascending["known"], unknown, thresholds(ascending, self.settings).ravel())
         return np.concatenate([measured, spread.reshape(len(unknown), -1)], axis=1)
-
-
-class Splits:
-    """A sample, ready for detectors to hang their facts on."""
-
-    def __init__(self, sample: Sample) -> None:
-        self._sample, self.train, self._known = sample, Training(sample.train), Queries(sample.known)
-        self._validation = None if sample.validation is None else Queries(sample.validation)
-        self._unknown: dict[tuple[float, ...], Queries] = {}
-
-    def unknown(self, *distances: float) -> Queries:
-        """Return the unknown rows at these distances from the origin."""
-        if distances not in self._unknown:
-            self._unknown[distances] = Queries(self._sample.unknown, np.divide(distances, np.sqrt(self.train.d)))
-        return self._unknown[distances]
-
-    def inlier_scores(self, detector: Fitted, calibrations: Sequence[str]) -> dict[str, Floats]:
-        scores = {"train": detector.own(), "known": detector.score(self._known)[0]}
-        if "loo" in calibrations:
-            scores["loo"] = detector.loo()
-        if self._validation:
-            scores["validation"] = detector.score(self._validation)[0]
-        return scores

@@ -37,8 +37,8 @@ class Estimation(Shaping):
     """Mean squared errors of the estimated moments.
 
     Shaping is a linear map, which takes the unshaped errors E to w_i w_j E_ij + w_i r_i t_j + t_i w_j r_j + c t_i t_j:
-    w scales the columns, t spreads the sum of the correlated ones, r is E's row sums over those, and c their total. As w
-    and t are constant between a few cuts, every shape's errors follow from sums over the blocks of E, in O(d).
+    w scales the columns, t spreads the sum of the correlated ones, r is E's row sums over those, and c their total. As
+    w and t are constant between a few cuts, every shape's errors follow from sums over the blocks of E, in O(d).
     """
 
     name = "estimation"

@@ -67,6 +67,8 @@ class Part(NamedTuple):
     """What `cost` and `compute` get."""
     size: Hashable = None
     """Groups of the same size cost the same."""
+    kin: int = 0
+    """Groups of one size and kin run one after the other, so that a worker may keep something from the last."""
 
 
 class Cost(NamedTuple):
@@ -81,7 +83,7 @@ class Experiment(ABC):
 
     name: ClassVar[str]
     member_axes: ClassVar[tuple[str, ...]] = ()
-    """Cells that differ only along these axes share work, and travel as one task. Neighbours along the last share most."""
+    """Cells that differ only along these axes travel as one task. Neighbours along the last share the most work."""
     preload: ClassVar[tuple[str, ...]] = ()
     """Slow imports that `compute` makes."""
     tables: ClassVar[tuple[str, ...]] = ("settings",)

@@ -51,7 +51,7 @@ class Features(Experiment):
 
     name = "features"
     member_axes = ("detector", "sampling")
-    preload = ("numba", "scipy.linalg", "scipy.stats")
+    preload = ("oodsweep.jit", "scipy.linalg", "scipy.stats")
     tables = ("settings", "data")
 
     def __init__(self, study: dict[str, Any], base: Path) -> None:

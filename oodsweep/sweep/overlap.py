@@ -47,7 +47,7 @@ class Overlap(Shaping):
     """The intersection over union of two samples' bounding boxes."""
 
     name = "overlap"
-    preload = ("numba",)
+    preload = ("oodsweep.jit",)
     variables = [  # noqa: RUF012
         Variable("iou", "Intersection over union of the bounding boxes"),
         Variable("log10_iou", "log10 of the intersection over union"),

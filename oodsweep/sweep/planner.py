@@ -118,4 +118,5 @@ def make_plan(grid: Grid, ledger: Ledger, capacity: Capacity, *, fuse: bool = Tr
         for task in tasks
         for piece in (estimator.split(task, capacity, fair_seconds) if fuse else estimator.cells(task))
     ]
-    return Plan(grid, ledger, sorted(tasks, key=lambda task: -task.cost.seconds), capacity)
+    tasks.sort(key=lambda task: (-task.cost.seconds, grid.groups[task.group].kin))
+    return Plan(grid, ledger, tasks, capacity)
