@@ -57,12 +57,14 @@ class RunFolder:
         """Says what the store held when it was written, and from which revision of the memo."""
         return self.path / ".results.json"
 
-    def open_memo(self) -> "Memo":
+    def open_memo(self, *, create: bool = False) -> "Memo":
         from oodsweep.results.memo import Memo
 
-        if not self.memo.exists():
+        if self.memo.exists():
+            return Memo(self.memo)
+        if not create:
             raise InputError(f"{self.path} is not a run folder: it has no memo.sqlite")
-        return Memo(self.memo)
+        return Memo.create(self.memo)
 
     def refuse_foreign(self) -> None:
         """Stop if a run would overwrite something that it did not write, or the only copy of some results."""

@@ -4,12 +4,15 @@ import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oodsweep.results.layout import STATUS_NAMES, Key, Layout, Status
-from oodsweep.results.memo import Memo
+
+if TYPE_CHECKING:
+    from oodsweep.results.memo import Memo
 
 _Indices = NDArray[np.intp]
 
@@ -51,7 +54,7 @@ def _changes(old: str, new: str) -> str:
     return " and ".join(name for name in before | after if before.get(name) != after.get(name))
 
 
-def survey(layout: Layout, memo: Memo | None) -> Ledger:
+def survey(layout: Layout, memo: "Memo | None") -> Ledger:
     """Look up every cell of a layout."""
     shape = len(layout.groups), len(layout.members)
     status, note = np.full(shape, Status.PENDING, np.uint8), np.zeros(shape, np.int32)

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import oodsweep
 from oodsweep.atomic import write_whole
@@ -23,13 +23,15 @@ from oodsweep.results.claim import Claim
 from oodsweep.results.folder import RunFolder
 from oodsweep.results.layout import Layout, Status
 from oodsweep.results.ledger import Ledger, survey
-from oodsweep.results.memo import Block, Memo
 from oodsweep.sweep.grid import Grid, expand
 from oodsweep.sweep.jobs import clear_leftovers, refuse_queued_driver
 from oodsweep.sweep.planner import Estimator, Plan, make_plan
 from oodsweep.sweep.progress import Progress
 from oodsweep.sweep.study import Study, StudyLike, load_study, read_toml
 from oodsweep.sweep.worker import Result
+
+if TYPE_CHECKING:
+    from oodsweep.results.memo import Memo  # SQLAlchemy is loaded once the workers are on their way
 
 logger = logging.getLogger("oodsweep")
 
@@ -82,7 +84,7 @@ def run_study(
 
 
 def prepare(
-    grid: Grid, study: Study, folder: RunFolder, memo: Memo, site: Site, *, fuse: bool
+    grid: Grid, study: Study, folder: RunFolder, memo: "Memo", site: Site, *, fuse: bool
 ) -> tuple[Ledger, Plan | None]:
     """Plan the missing cells, if any, and make the grid the folder's own unless some cannot fit the site."""
     ledger, plan = survey(grid.layout, memo), None
@@ -108,14 +110,14 @@ def _stamped(layout: Layout) -> Layout:
 
 
 @contextmanager
-def claimed(folder: RunFolder) -> Iterator[tuple[Claim, Memo]]:
+def claimed(folder: RunFolder) -> Iterator[tuple[Claim, "Memo"]]:
     """Hold a folder, with its memo checked, its log open, and nothing left of a killed driver."""
     folder.refuse_foreign()
     try:
         folder.path.mkdir(parents=True, exist_ok=True)
         with (
             Claim(folder.claim, slurm_job_is_over) as claim,
-            Memo(folder.memo) if folder.memo.exists() else Memo.create(folder.memo) as memo,
+            folder.open_memo(create=True) as memo,
         ):
             memo.verify()
             folder.sweep_drafts()
@@ -141,7 +143,8 @@ def _logging_to(file: Path) -> Iterator[None]:
         yield
 
 
-def _compute(plan: Plan, site: Site, folder: RunFolder, memo: Memo, claim: Claim, *, fuse: bool, quiet: bool) -> None:
+def _compute(plan: Plan, site: Site, folder: RunFolder, memo: "Memo", claim: Claim, *, fuse: bool, quiet: bool) -> None:
+    from oodsweep.results.memo import Block
     from oodsweep.sweep.runner import Runner
 
     layout, summary, estimator = plan.grid.layout, plan.summary(), Estimator(plan.grid)
@@ -176,6 +179,7 @@ def _compute(plan: Plan, site: Site, folder: RunFolder, memo: Memo, claim: Claim
         Progress(folder, summary["distinct"], cost, quiet=quiet) as progress,
         site.start(folder.path, len(plan.tasks)) as pool,
     ):
+        importlib.import_module("oodsweep.results.dataset")  # Zarr loads while the workers start
         try:
             Runner(plan, pool, deliver, fuse=fuse).run(tick)
         finally:
