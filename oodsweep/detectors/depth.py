@@ -153,5 +153,5 @@ class RankDepth(Measure):
 
     def work(self, size: Size) -> Work:
         n, d, queries, scores, _ = size
-        seconds = 2 * FLOP * d * (n + queries) + 1.6e-8 * n + 4e-9 * scores
+        seconds = 2 * FLOP * d * (n + queries) + 1.1e-8 * n + 3e-9 * scores
         return {(self.name, self.seed): (self.n_proj * seconds, 8 * self.n_proj * (n + d) + 3e7)}

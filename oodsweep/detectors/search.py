@@ -49,8 +49,8 @@ def search_work(size: Size, k: int) -> Work:
     if candidates.suits_tree(n, d):
         finding = rows * (5e-7 * 1.6**d + 1e-7 * k)
     else:
-        finding = n * (FLOP * d * (n / 2 + queries) + 3e-10 * rows) + 4e-8 * rows * k * np.log(1 + n / 128)
-    refining = k * (4e-10 * d * (n + queries) + (1.5e-8 + 1e-10 * d) * rows)
+        finding = n * (FLOP * d * (n / 2 + queries) + 3e-10 * rows) + 2.2e-8 * rows * k * np.log(1 + n / 128)
+    refining = k * (4e-10 * d * (n + queries) + (9e-9 + 1e-10 * d) * rows)
     return {"search": (finding + refining + 2e-9 * n * d + 3e-4, 4 * n * d + 30 * k * rows + 1e7)}
 
 

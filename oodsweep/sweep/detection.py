@@ -91,7 +91,7 @@ class Detection(Simulation):
         size = Size(draw.n, draw.d, (plain + 1) * n_test, (plain + shifts) * n_test)
         seconds, memory = scoring_cost(measures, size)
         numbers = (draw.n + size.queries) * draw.d
-        evaluating = len(measures) * (8e-5 + 2e-8 * draw.n) + len(members) * 3e-8 * n_test
+        evaluating = len(measures) * (6e-5 + 2e-8 * draw.n) + len(members) * 1.8e-8 * n_test
         shareable = numbers * draw.distribution.seconds
         seconds, memory = seconds + shareable + evaluating + 2e-4, memory + 8 * numbers + 40 * size.scores
         if self.sampler.keeps(draw) and (shapes := len(self._shapes[draw.d])) > 1:
