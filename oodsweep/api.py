@@ -4,6 +4,7 @@ import warnings
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from oodsweep.errors import last_line
 from oodsweep.sweep.driver import open_run, plan_study, run_study
 from oodsweep.sweep.study import StudyLike
 
@@ -38,7 +39,7 @@ def run(
     from oodsweep.results.reading import open_results
 
     if failed := ledger.reasons(Status.FAILED):
-        cause = next(iter(failed)).strip().splitlines()[-1]
+        cause = last_line(next(iter(failed)))
         warnings.warn(
             f"{sum(failed.values()):,} cells failed ({cause}); see `oodsweep status {folder.path}`", stacklevel=2
         )

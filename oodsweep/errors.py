@@ -31,6 +31,11 @@ def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError
     return InputError(f"unknown {kind} {name!r}{hint} ({f'choose from {listed}' if names else 'there is none'})")
 
 
+def last_line(reason: str) -> str:
+    """Cut a traceback down to its cause."""
+    return reason.strip().rpartition("\n")[2]
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or name the command that installs it."""
     try:

@@ -2,13 +2,16 @@
 
 import json
 import time
+from collections import Counter
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from oodsweep.errors import InputError, unknown_name
+from oodsweep.cli import views
+from oodsweep.errors import InputError, last_line, unknown_name
+from oodsweep.studies import shipped
 
 if TYPE_CHECKING:
     from oodsweep.results.folder import RunFolder
@@ -16,7 +19,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-StudyPath = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file (TOML).")]
+StudyPath = Annotated[
+    Path, typer.Argument(metavar="STUDY", help="A study file (TOML), or the name of a shipped study.")
+]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder.  [default: runs/<study name>]")]
 ClusterFile = Annotated[
@@ -25,7 +30,6 @@ ClusterFile = Annotated[
 NoFuse = Annotated[bool, typer.Option("--no-fuse", help="Submit every cell as a task of its own.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-_STUDIES = Path(__file__).parent.parent / "studies"
 _MOST_REASONS = 8
 
 
@@ -35,7 +39,7 @@ def init(
     list_: Annotated[bool, typer.Option("--list", help="Name the shipped studies.")] = False,
 ) -> None:
     """Write a commented study to NAME.toml."""
-    studies = {file.stem: file.read_text(encoding="utf-8") for file in sorted(_STUDIES.glob("*.toml"))}
+    studies = {stem: file.read_text(encoding="utf-8") for stem, file in shipped().items()}
     if list_:
         for stem, text in studies.items():
             print(f"{stem:<14}{text.splitlines()[0].removeprefix('# ')}")
@@ -84,6 +88,7 @@ def run(
         str | None, typer.Option(metavar="ADDRESS", help="Use a running Dask cluster: its address or scheduler file.")
     ] = None,
     no_fuse: NoFuse = False,
+    plot: Annotated[bool, typer.Option("--plot", help="Then print a table and draw DIR/plot.png.")] = False,
 ) -> None:
     """Compute the cells that the memo lacks, and write the dataset."""
     from oodsweep.sweep.driver import open_run, run_study
@@ -91,6 +96,12 @@ def run(
     started = time.monotonic()
     loaded, folder, site = open_run(study, out, cluster, client=scheduler, workers=workers, local=local)
     print_outcome(folder, *run_study(loaded, folder, site, fuse=not no_fuse), time.monotonic() - started)
+    if plot:
+        print()
+        views.show(folder.path)
+        views.plot(folder.path)
+    else:
+        print(f"Next: oodsweep show {folder.path}")
 
 
 @app.command()
@@ -154,10 +165,13 @@ def _print_cells(found: dict[str, Any]) -> None:
 
     print(f"{found['cells']:,} cells: " + ", ".join(f"{found[name]:,} {name}" for name in STATUS_NAMES))
     for name, reasons in found["reasons"].items():
-        for reason, count in list(reasons.items())[:_MOST_REASONS]:
-            print(f"{count:>10,} {name}: {reason.strip().splitlines()[-1]}")
-        if len(reasons) > _MOST_REASONS:
-            print(f"{'':>10} and {len(reasons) - _MOST_REASONS:,} more reasons")
+        causes: Counter[str] = Counter()
+        for reason, count in reasons.items():
+            causes[last_line(reason)] += count
+        for cause, count in causes.most_common(_MOST_REASONS):
+            print(f"{count:>10,} {name}: {cause}")
+        if len(causes) > _MOST_REASONS:
+            print(f"{'':>10} and {len(causes) - _MOST_REASONS:,} more reasons")
     if found["failed"]:
         print("The tracebacks are in logs/driver.log, and in `oodsweep status --json`.")
 
@@ -169,6 +183,5 @@ def print_outcome(folder: "RunFolder", ledger: "Ledger", computed: int, seconds:
     found = describe(ledger)
     _print_cells(found)
     print(f"Computed {computed:,} distinct cells in {seconds:.1f} s. Dataset: {folder.store}")
-    print(f"Next: oodsweep show {folder.path}")
     if found["failed"] or found["pending"]:
         raise typer.Exit(1)

@@ -1,6 +1,7 @@
 """The commands that turn a run folder into something to look at: show, plot, report and export."""
 
 import inspect
+import json
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -74,12 +75,14 @@ def plot(
     from oodsweep.results.slices import has_classes
 
     ds = _open(folder)
-    if kind is None:
-        per_class = has_classes(ds, find_metric(ds, metric)) and (x, lines, log_x, log_y) == (None,) * 4
-        kind = Kind.heatmap if y else Kind.classes if per_class else Kind.trend
-    draw = partial(_scores, folder) if kind is Kind.scores else getattr(plots, kind)
     options = {"metric": metric, "x": x, "y": y, "lines": lines, "panels": panels, "log_x": log_x, "log_y": log_y}
-    given = {name: value for name, value in options.items() if value is not None}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    if kind is None and given.keys() <= {"metric", "log_x", "log_y"}:
+        given = json.loads(ds.attrs["study"]).get("plot", {}) | given
+    if kind is None:
+        per_class = has_classes(ds, find_metric(ds, given.get("metric"))) and given.keys() <= {"metric", "panels"}
+        kind = Kind.heatmap if "y" in given else Kind.classes if per_class else Kind.trend
+    draw = partial(_scores, folder) if kind is Kind.scores else getattr(plots, kind)
     for name in given.keys() - inspect.signature(draw).parameters.keys():
         raise InputError(f"--{name.replace('_', '-')} does not apply to --kind {kind}")
     figure = draw(ds, sel=_selection(sel), **given)

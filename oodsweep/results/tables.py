@@ -46,16 +46,8 @@ def show(
     first = names[0] if names else find_metric(ds, None)
     if _has_overall(ds, first) and len(names) < 2 and not rows and not columns:
         overall = [f"overall_{first}"] if names else [name for name in _OVERALL if name in ds]
-        return _classes(ds, first, overall, max_rows, weakest=3)
+        return _classes(ds, first, overall, max_rows)
     return _table(ds, names, listed(rows), columns, max_rows)
-
-
-def summary(ds: xr.Dataset) -> str:
-    """Tabulate the main metric of any dataset in at most 15 lines."""
-    metric = find_metric(ds, None)
-    if _has_overall(ds, metric):
-        return _classes(ds, metric, [f"overall_{metric}"], max_rows=8, weakest=1)
-    return _table(ds, [], [], None, max_rows=8)
 
 
 def _has_overall(ds: xr.Dataset, metric: str) -> bool:
@@ -92,7 +84,7 @@ def _table(ds: xr.Dataset, names: list[str], given: Sequence[str], column: str |
     return _page(title, parts, _stub(ds, rows) + body, thinned)
 
 
-def _classes(ds: xr.Dataset, metric: str, overall: list[str], max_rows: int, weakest: int) -> str:
+def _classes(ds: xr.Dataset, metric: str, overall: list[str], max_rows: int) -> str:
     """The overall figures, and the classes that they hide."""
     ds, thinned = _thin(ds, {"detector": max_rows})
     free = sorted(open_axes(ds[metric], "detector", "label"), key=lambda axis: axis != "representation")
@@ -110,13 +102,9 @@ def _classes(ds: xr.Dataset, metric: str, overall: list[str], max_rows: int, wea
             "" if np.isnan(mean[at]) else f"{names[at]}: {digits(metric, mean[at])}{'*' * int(short[at])}"
             for mean, short, at in zip(means, partial, positions, strict=True)
         ]
-        for heading, positions in zip(
-            [f"weakest class by {metric}", "second", "third"][:weakest], order.T, strict=False
-        )
+        for heading, positions in zip([f"weakest class by {metric}", "second", "third"], order.T, strict=False)
     ]
     stub = _stub(ds, rows)
-    if weakest == 1:
-        return _page("Overall", [classes, *parts], stub + figures + ranks, thinned + _undefined(ds, classes))
     ranking = ["", *_lines(stub + ranks), ""]
     return _page("Overall", [classes, *parts], stub + figures, ranking + thinned + _undefined(ds, classes))
 

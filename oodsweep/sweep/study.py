@@ -3,13 +3,14 @@
 import importlib
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from oodsweep import studies
 from oodsweep.errors import InputError, unknown_name
-from oodsweep.labels import fold, table
+from oodsweep.labels import build, fold, table
 from oodsweep.sweep.experiment import Experiment
 
 EXPERIMENTS = ("detection", "overlap", "estimation", "features")
@@ -28,6 +29,19 @@ class Study:
     tables: dict[str, Any]
     base: Path
     text: str | None = None
+
+
+@dataclass(frozen=True)
+class PlotOptions:
+    """What `oodsweep plot` draws when it is given no axes."""
+
+    metric: str | None = None
+    x: str | None = None
+    y: str | None = None
+    lines: str | None = None
+    panels: tuple[str, ...] = ()
+    log_x: bool | None = None
+    log_y: bool | None = None
 
 
 def read_toml(path: Path) -> tuple[dict[str, Any], str]:
@@ -54,16 +68,20 @@ def _offending_line(text: str, message: str) -> str:
 
 
 def load_study(source: StudyLike) -> Study:
-    """Read a study. Paths in it are relative to its file, or for a dict to the working directory."""
+    """Read a study: a file, a shipped one by name, or a dict. Paths are relative to the file, else to here."""
     if isinstance(source, Mapping):
         content, text, name, base = source, None, "study", Path.cwd()
     elif isinstance(source, str | PathLike):
-        content, text = read_toml(path := Path(source))
+        path = Path(source)
+        content, text = read_toml(path if path.is_file() else studies.shipped().get(str(path), path))
         name, base = path.stem, path.absolute().parent
     else:
         raise InputError(f"a study is the path of a TOML file or a dict, not {source!r:.60}")
     kind = _experiment_class(table(content, "the study").get("experiment", "detection"))
-    tables = table(content, "the study", ("experiment", "grid", "exclude", "cluster", *kind.tables))
+    tables = table(content, "the study", ("experiment", "grid", "exclude", "cluster", "plot", *kind.tables))
+    if "plot" in tables:
+        given = asdict(build(PlotOptions, tables["plot"], "[plot]"))
+        tables["plot"] = {name: value for name, value in given.items() if value not in (None, ())}
     if "grid" not in tables:
         raise InputError("the study has no [grid]; `oodsweep init` writes an example")
     return Study(name, kind(tables, base), tables, base, text)

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from oodsweep.errors import InputError
-from oodsweep.results.tables import show, summary
+from oodsweep.results.tables import show
 
 
 def row(table, *stub):
@@ -16,8 +16,7 @@ def spelled(values):
     return f"{values.mean().item():.3f} ± {values.std(ddof=1).item():.3f}"
 
 
-def test_any_dataset_has_a_short_summary_and_a_bounded_table(any_dataset):
-    assert 3 <= len(summary(any_dataset).splitlines()) <= 15
+def test_any_dataset_has_a_bounded_table(any_dataset):
     assert 3 <= len(show(any_dataset).splitlines()) <= 50
 
 
@@ -32,7 +31,7 @@ def test_entries_are_means_and_deviations_or_say_why_not(detection, corner):
 
 
 def test_pinned_and_thinned_axes_are_named(stored):
-    table = summary(stored("wide"))
+    table = show(stored("wide"), max_rows=8)
     assert "8 of the 60 values of a and 6 of the 20 values of b" in table
     assert "Axes left to fix: c. Shown at --sel c=True" in table
 
@@ -54,14 +53,13 @@ def test_metrics_with_different_axes_stand_side_by_side(detection, corner):
 def test_features_list_overall_figures_and_weakest_classes(features):
     _, ranking, notes = show(features, sel={"unknown_set": "chat"}).split("\n\n")
     overall = features.overall_auroc.sel(representation="bert", detector="knn", unknown_set="chat")
-    assert row(summary(features), "bert", "knn")[1] == "dog: 0.250"
     assert row(show(features, sel={"unknown_set": "chat"}), "bert", "knn")[0] == spelled(overall)
     assert row(ranking, "tfidf", "md")[0] == "dog: 0.250"
     assert "undefined on: eel" in notes
 
 
 def test_an_overall_figure_without_all_classes_says_so(features):
-    assert row(summary(features), "tfidf", "md")[0] == "with undefined classes"
+    assert row(show(features), "tfidf", "md")[0] == "with undefined classes"
 
 
 def test_the_weakest_class_by_an_error_rate_has_the_highest(features):
