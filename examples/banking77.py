@@ -16,6 +16,7 @@ import oodsweep
 from oodsweep.generators.corpora import read_corpus
 from oodsweep.generators.encoders import LEARNED, embed, make_encoder
 from oodsweep.generators.files import write_features
+from oodsweep.results.tables import show
 
 MODELS = {  # representation: model, width
     "tfidf": ("tfidf", 500),
@@ -33,7 +34,7 @@ def prepare(data: Path, out: Path) -> Path:
 
 [grid]
 representation = {json.dumps(list(MODELS))}
-detector = ["knn", "lof", "md", "mdp", "sed"]
+detector = ["knn", "lof", "md", "mdp", "mdp(shrinkage=0.1)", "sed"]
 """
     for name, (model, dim) in MODELS.items():
         if missing := [split for split in corpora if not (out / name / f"{split}.npz").exists()]:
@@ -57,4 +58,4 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     args = parser.parse_args()
-    results = oodsweep.run(prepare(args.data, args.out), out=args.out / "run")
+    print(show(oodsweep.run(prepare(args.data, args.out), out=args.out / "run")))

@@ -18,6 +18,7 @@ import oodsweep
 from oodsweep.generators.corpora import Corpus, read_corpus
 from oodsweep.generators.encoders import embed, make_encoder
 from oodsweep.generators.files import write_features
+from oodsweep.results.tables import show
 
 CLASSES = ["t-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle-boot"]
 HELD_OUT = ["bag", "coat", "sandal"]
@@ -67,4 +68,4 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     args = parser.parse_args()
-    results = oodsweep.run(prepare(args.data, args.out), out=args.out / "run")
+    print(show(oodsweep.run(prepare(args.data, args.out), out=args.out / "run")))

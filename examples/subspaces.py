@@ -16,6 +16,7 @@ import oodsweep
 from oodsweep.generators.energy import energy_shares
 from oodsweep.generators.files import FeatureFile, read_features, write_features
 from oodsweep.generators.labels import is_known
+from oodsweep.results.tables import show
 
 SAMPLES = (1, 10, 50)
 FILES = {"before": ("before/train.npz", "before/test.npz")} | {
@@ -49,7 +50,8 @@ def prepare(data: Path, out: Path, held_out: list[str]) -> Path:
 
 [grid]
 representation = {json.dumps(list(FILES))}
-detector = ["subspace"]
+detector = "subspace"
+sampling = ["min", "mean", "single"]
 """
     for name, (train_file, test_file) in FILES.items():
         study += f"""
@@ -69,3 +71,4 @@ if __name__ == "__main__":
     parser.add_argument("--hold-out", nargs="+", default=["bag", "coat", "sandal"], help="to change it, use a new OUT")
     args = parser.parse_args()
     results = oodsweep.run(prepare(args.data, args.out, args.hold_out), out=args.out / "run")
+    print(show(results, "overall_auroc", rows="representation", columns="sampling"))

@@ -19,9 +19,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-StudyPath = Annotated[
-    Path, typer.Argument(metavar="STUDY", help="A study file (TOML), or the name of a shipped study.")
-]
+StudyPath = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file (TOML), or a shipped study by name.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder.  [default: runs/<study name>]")]
 ClusterFile = Annotated[
