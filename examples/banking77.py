@@ -34,7 +34,7 @@ def prepare(data: Path, out: Path) -> Path:
 
 [grid]
 representation = {json.dumps(list(MODELS))}
-detector = ["knn", "lof", "md", "mdp", "mdp(shrinkage=0.1)", "sed"]
+detector = ["knn", "lof", "sed", "md", "mdp", "md(shrinkage=0.1)", "mdp(shrinkage=0.1)"]
 """
     for name, (model, dim) in MODELS.items():
         if missing := [split for split in corpora if not (out / name / f"{split}.npz").exists()]:

@@ -107,6 +107,8 @@ def check_value(name: str, value: Any, kind: Any) -> Any:
     except ValidationError as error:
         causes = dict.fromkeys(re.sub("^(Input|Value error,) ", "", problem["msg"]) for problem in error.errors())
         raise InputError(f"{name} = {value!r:.80} {' or '.join(causes)}") from None
+    except OverflowError:
+        raise InputError(f"{name} is far too large") from None
     if isinstance(value, bool) and not isinstance(checked, bool):
         raise InputError(f"{name} = {value!r} should be a number")
     return checked

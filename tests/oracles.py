@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn import metrics
 from sklearn.covariance import ledoit_wolf_shrinkage
 
 from oodsweep.labels import parse_label
@@ -184,3 +185,60 @@ def loo(label, train):
     for fold in np.unique(folds):
         scores[folds == fold] = globals()[name](train[folds != fold], train[folds == fold], **params)
     return scores
+
+
+def draw(rng, generator, n, d, f_corr=0, g_corr=0, f_var=0, g_var=1):
+    """Shape rows by the symmetric root of their covariance matrix."""
+    rows = {
+        "gaussian": rng.standard_normal,
+        "triangular": lambda size: rng.triangular(-1, 0, 1, size),
+        "uniform": lambda size: rng.uniform(-1, 1, size),
+        "laplace": lambda size: rng.laplace(size=size),
+        "student_t(df=7)": lambda size: rng.standard_t(7, size),
+    }[generator]((n, d))
+    return rows @ shaping(d, f_corr, g_corr, f_var, g_var)
+
+
+def shaping(d, f_corr, g_corr, f_var, g_var):
+    m, correlation = int(f_corr * d + 1e-9), np.eye(d)
+    correlation[:m, :m] = g_corr + (1 - g_corr) * np.eye(m)
+    values, vectors = np.linalg.eigh(correlation)
+    root = vectors * np.sqrt(np.where(values > 1e-12, values, 0)) @ vectors.T
+    return root * np.where(np.arange(d) < int(f_var * d + 1e-9), np.sqrt(g_var), 1)
+
+
+def ranking_metrics(known, unknown):
+    is_out, scores = np.r_[np.zeros(len(known)), np.ones(len(unknown))], np.r_[known, unknown]
+    rejected_in, rejected_out, _ = metrics.roc_curve(is_out, scores, drop_intermediate=False)
+    accepted_out, accepted_in, _ = metrics.roc_curve(1 - is_out, -scores, drop_intermediate=False)
+    precision, recall, _ = metrics.precision_recall_curve(1 - is_out, -scores)
+    return {
+        "auroc": metrics.roc_auc_score(is_out, scores),
+        "aupr_in": metrics.average_precision_score(1 - is_out, -scores),
+        "aupr_out": metrics.average_precision_score(is_out, scores),
+        "fpr95_in": accepted_out[np.argmax(accepted_in >= 0.95)],
+        "fpr95_out": rejected_in[np.argmax(rejected_out >= 0.95)],
+        "detection_error": np.min(rejected_in + 1 - rejected_out) / 2,
+        "f1": np.max(2 * precision * recall / np.maximum(precision + recall, 1e-300)),
+    }
+
+
+def calibrated_metrics(known, unknown, threshold):
+    return {
+        "threshold": threshold,
+        "sensitivity": np.mean(known <= threshold),
+        "specificity": np.mean(unknown > threshold),
+        "accuracy": np.mean(np.r_[known <= threshold, unknown > threshold]),
+    }
+
+
+def assert_metrics(cell, known, unknown, calibrations, prefix=""):
+    """Check one cell of a dataset against its scores."""
+    rounded = np.vectorize(lambda score: float(f"{score:.11g}"))  # so that scores equal in theory are tied
+    for name, value in ranking_metrics(rounded(known), rounded(unknown)).items():
+        np.testing.assert_allclose(cell[prefix + name], value, atol=1e-9, err_msg=name)
+    for calibration, scores in calibrations.items():
+        for tpr in cell.tpr.values:
+            found = cell.sel(calibration=calibration, tpr=tpr)
+            for name, value in calibrated_metrics(known, unknown, np.quantile(scores, tpr)).items():
+                np.testing.assert_allclose(found[prefix + name], value, rtol=1e-6, err_msg=f"{calibration} {name}")

@@ -29,20 +29,28 @@ def _unwind(number: int, _: FrameType | None) -> None:
     raise _Signalled(number)
 
 
-def main() -> None:
+def call(arguments: list[str]) -> int:
     """Run a command, and turn the errors that are meant for users into a message and an exit status."""
+    try:
+        app(arguments, prog_name="oodsweep")
+    except SystemExit as end:
+        return int(end.code or 0)
+    except _Signalled as stop:
+        print("Interrupted.", file=sys.stderr)
+        return 128 + stop.args[0]
+    except (InputError, UndefinedError, RunError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, ValueError) else 1
+    return 0
+
+
+def main() -> None:
+    """Be the `oodsweep` program."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _unwind)
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup
         signal.signal(signal.SIGHUP, _unwind)
     gc.set_threshold(50_000)  # imports make many objects and no garbage
-    try:
-        app()
-    except _Signalled as stop:
-        print("Interrupted.", file=sys.stderr)
-        sys.exit(128 + stop.args[0])
-    except (InputError, UndefinedError, RunError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, ValueError) else 1)
-    finally:
-        gc.freeze()  # spares the interpreter's exit a fifth of a second of collecting
+    status = call(sys.argv[1:])
+    gc.freeze()  # spares the interpreter's exit a fifth of a second of collecting
+    sys.exit(status)

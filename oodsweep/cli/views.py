@@ -78,7 +78,7 @@ def plot(
     options = {"metric": metric, "x": x, "y": y, "lines": lines, "panels": panels, "log_x": log_x, "log_y": log_y}
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if kind is None and given.keys() <= {"metric", "log_x", "log_y"}:
-        given = json.loads(ds.attrs["study"]).get("plot", {}) | given
+        given = json.loads(ds.attrs.get("study", "{}")).get("plot", {}) | given
     if kind is None:
         per_class = has_classes(ds, find_metric(ds, given.get("metric"))) and given.keys() <= {"metric", "panels"}
         kind = Kind.heatmap if "y" in given else Kind.classes if per_class else Kind.trend

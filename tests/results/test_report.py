@@ -13,7 +13,7 @@ from oodsweep.results.styles import styles
 @pytest.fixture(scope="module")
 def browser():
     if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no chromium on PATH")
+        (pytest.fail if os.environ.get("OODSWEEP_REQUIRE_BROWSER") else pytest.skip)("there is no chromium on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 

@@ -21,12 +21,6 @@ from oodsweep.results.claim import STALE_SECONDS, Claim
 TWO = "--workers", 2
 
 
-@pytest.fixture
-def lab(tmp_path):
-    with open_lab(tmp_path) as lab:
-        yield lab
-
-
 @pytest.fixture(scope="module")
 def finished_folder(tmp_path_factory):
     with open_lab(tmp_path_factory.mktemp("finished")) as lab:
