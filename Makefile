@@ -25,10 +25,7 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports
 
 bench: .venv/has-bench
-	$(BIN)/python benchmarks/sweeps.py
-	$(BIN)/python benchmarks/estimators.py
-	$(BIN)/python benchmarks/experiments.py
-	$(BIN)/python benchmarks/scale.py
+	for part in sweeps estimators kernels classes scale; do $(BIN)/python benchmarks/$$part.py || exit; done
 
 .venv/has-core: INSTALL = .
 .venv/has-dev: INSTALL = .[dev]

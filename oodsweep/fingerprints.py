@@ -134,7 +134,7 @@ def object_digest(value: object) -> tuple[str, set[str], list[ModuleType]]:
                 return walk([getattr(item, part) for part in parts])
         if hasattr(item, "py_func") or hasattr(item, "cache_info"):  # Numba's and functools' wrappers
             return walk(item.__wrapped__)
-        reduced = (
+        reduced: Any = (
             copyreg.dispatch_table[type(item)](item) if type(item) in copyreg.dispatch_table else item.__reduce_ex__(4)
         )
         if isinstance(reduced, str):

@@ -13,7 +13,7 @@ _compiling = threading.Lock()
 def jit(function: Callable[..., Any], signature: str, *, reorder: bool = False) -> Callable[..., Any]:
     """Compile a function, or load it from the disk cache. One signature each keeps that free of races."""
     types = re.sub(r"in\((.*?)\)", r"Array(\1, 'C', readonly=True)", signature)
-    options = {
+    options: dict[str, Any] = {
         "nogil": True,
         "error_model": "numpy",
         "no_cfunc_wrapper": True,

@@ -158,7 +158,7 @@ def _imports(tree: ast.AST, own: str) -> Iterator[str]:
             yield from (f"{parent}.{alias.name}".strip(".") for alias in node.names)
 
 
-class _SourceImporter(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):
+class _SourceImporter(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type: ignore[misc]
     """Serves modules from their texts."""
 
     def __init__(self, sources: _Sources) -> None:

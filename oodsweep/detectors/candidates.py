@@ -104,7 +104,7 @@ def from_products(train: Training, queries: Queries, count: int) -> Ints:
     def seed(products: Singles, row_terms: Singles, rows: slice, columns: slice) -> None:
         """Select from some rows' first tile outright, which gives the scans of the others a threshold."""
         for part in blocks(len(products), 2**16 // products.shape[1]):
-            seeds = np.empty(products[part].shape, np.int64)
+            seeds: Ints = np.empty(products[part].shape, np.int64)
             for s in range(len(shifts)):
                 _pack(products[part], row_terms[s, part], column_terms[s, columns], columns.start, seeds)
                 if few := seeds.shape[1] > 8 * count:
@@ -182,7 +182,7 @@ def _scan(
     def limit_of(s: int, target: int) -> np.float32:
         return np.int32(keys[s, target, last] >> 32).view(np.float32)
 
-    def offer(s: int, target: int, key: int) -> None:
+    def offer(s: int, target: int, key: Any) -> None:
         if key < keys[s, target, last]:
             place = last
             while place and keys[s, target, place - 1] > key:

@@ -66,7 +66,7 @@ class Detector(OutlierMixin, BaseEstimator, Measure):
             _name_bad_row(rows)
         if y is None:
             for name in ("classes_", "class_thresholds_"):
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
             self._models = [Fitted(measure, whole)]
             self.loo_scores_ = self._class_loo = self._models[0].loo()
             self.threshold_ = self._limit(self.loo_scores_ if self.calibration == "loo" else self._models[0].own())

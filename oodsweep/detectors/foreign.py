@@ -63,7 +63,7 @@ class Foreign(Measure):
         if not hasattr(target, "fit"):
             return lambda queries: target(rows.copy(), queries, **options)
         if inspect.isclass(target):
-            model = target(**options)
+            model: Any = target(**options)
             options = self._unset(model) if hasattr(model, "get_params") else {}
         else:
             model = copy.deepcopy(target)

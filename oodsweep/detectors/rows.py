@@ -1,13 +1,13 @@
 """Training rows and queries, and the facts about them that detectors share."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from functools import wraps
 from typing import Any, Self, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from oodsweep.kernels import Floats, by_rows
 
@@ -61,7 +61,7 @@ class Queries:
     direction: Floats | float = 1.0
     """What a shift of 1 adds to a row. Only affine-invariant measures may be given another."""
 
-    def __init__(self, rows: NDArray[Any], shifts: Sequence[float] | None = None) -> None:
+    def __init__(self, rows: NDArray[Any], shifts: ArrayLike | None = None) -> None:
         self.rows: Floats = np.ascontiguousarray(rows, np.float64)
         self.shifts: Floats = _NO_SHIFT if shifts is None else np.array(shifts, np.float64)
         self.facts: WeakKeyDictionary[Any, dict[Hashable, Any]] = WeakKeyDictionary()

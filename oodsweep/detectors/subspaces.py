@@ -1,7 +1,7 @@
 """Distances from principal subspaces."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from annotated_types import Ge
@@ -21,14 +21,14 @@ def _directions(train: Training, count: int, centred: bool) -> Floats:
     origin = moments(train).mean if centred else 0
     parts = blocks(train.n, max(train.d, _BLOCK // train.d))
     if train.n >= train.d:
-        gram = sum((rows := train.rows[part] - origin).T @ rows for part in parts)
+        gram: Any = sum((rows := train.rows[part] - origin).T @ rows for part in parts)
     else:
         gram = (rows := train.rows - origin) @ rows.T
     values, vectors = _leading_eigenvectors(gram, count)
     if len(values) == count and values[0] > 1e-6 * values[-1]:
         return vectors if train.n >= train.d else rows.T @ vectors / np.sqrt(values)
     # A Gram matrix squares the condition number; these directions are too faint for that.
-    triangle = np.empty((0, train.d))
+    triangle: Any = np.empty((0, train.d))
     for part in parts:
         triangle = np.linalg.qr(np.vstack([triangle, train.rows[part] - origin]), mode="r")
     _, values, vectors = np.linalg.svd(triangle, full_matrices=False)

@@ -130,7 +130,8 @@ def _file(entry: Any, where: str, base: Path) -> FeatureFile:
     options = table(entry, where, _FILE_KEYS) if isinstance(entry, Mapping) else {"path": entry}
     if not isinstance(options.get("path"), str | Path) or not all(isinstance(v, str | Path) for v in options.values()):
         raise InputError(f'{where}: a file is "a/path" or {{ path = "a/path", labels = "name" }}, not {entry!r:.60}')
-    file = FeatureFile(**options | {"path": base / Path(options["path"]).expanduser()})
+    options["path"] = base / Path(options["path"]).expanduser()
+    file = FeatureFile(**options)
     return replace(file, labels=base / file.labels_path.expanduser()) if file.labels_path else file
 
 

@@ -60,7 +60,8 @@ def survey(layout: Layout, memo: "Memo | None") -> Ledger:
     status, note = np.full(shape, Status.PENDING, np.uint8), np.zeros(shape, np.int32)
     notes: dict[str, int] = defaultdict(lambda: len(notes), new=0)
     sources = defaultdict(list)
-    groups_at, members_at = defaultdict(list), defaultdict(list)
+    groups_at: dict[str, list[int]] = defaultdict(list)
+    members_at: dict[str, list[int]] = defaultdict(list)
     for at, keys in ((groups_at, layout.groups), (members_at, layout.members)):
         for number, key in enumerate(keys):
             at[key.point].append(number)

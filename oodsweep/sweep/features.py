@@ -1,7 +1,7 @@
 """The features experiment: detectors on real feature files, class by class."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -198,7 +198,7 @@ class _Tally:
             return
         try:
             scores = detector.score(self.tests.queries)[0]
-            calibration = {
+            calibration: dict[str, Floats] = {
                 name: detector.own() if name == "train" else detector.loo() for name in self.settings.calibration
             }
         except UndefinedError as error:
@@ -223,14 +223,14 @@ class _Tally:
 
     def values(self, sampling: str, labels: Sequence[str]) -> Floats:
         """Lay the results out as the experiment's variables, up to the characteristics."""
-        pooled = {}
+        pooled: dict[str, Floats] = {}
         for name in self.settings.calibration:  # each row against its own class; NaN only if no class has scores
             scores = np.concatenate([found[name] for found in self.calibration.values()])
             pooled[name] = scores if np.isnan(scores).all() else scores[~np.isnan(scores)]
         overall, found = self._evaluate(self.nearest, sampling, slice(None), pooled), self.per_class[sampling]
         blank = np.full_like(overall, np.nan)
         per_class = np.stack([found.get(label, blank) for label in labels], axis=1)
-        states = (found, self.undefined, self.calibration, labels)
+        states: tuple[Container[str], ...] = (found, self.undefined, self.calibration, labels)
         return np.concatenate(
             [
                 *metrics.by_variable(per_class),

@@ -78,8 +78,8 @@ def read_choices(grid: Any, axes: dict[str, Axis]) -> dict[str, list[Choice]]:
             given[name] = axis.default
     counted = {name: _values(name, given[name]) for name in axes if name in given}
     if (cells := math.prod(count for count, _ in counted.values())) > MAX_CELLS:
-        count = f"{cells:,} cells ({cells})" if cells < 10**30 else f"{Decimal(cells):.3g} cells"
-        raise InputError(f"the grid has {count} and the limit is {MAX_CELLS:,}; split the study")
+        size = f"{cells:,} cells ({cells})" if cells < 10**30 else f"{Decimal(cells):.3g} cells"
+        raise InputError(f"the grid has {size} and the limit is {MAX_CELLS:,}; split the study")
     choices = {}
     for name, (count, values) in counted.items():
         if not count:
