@@ -14,6 +14,7 @@ from scipy.spatial import KDTree
 from sklearn.covariance import EmpiricalCovariance, LedoitWolf
 from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.metrics import pairwise_distances
+from sklearn.model_selection import KFold
 from sklearn.neighbors import LocalOutlierFactor
 
 from oodsweep.detectors import make_detector
@@ -43,10 +44,19 @@ def covariance(kind):
     return scored(lambda train: kind().fit(train).mahalanobis)
 
 
-@scored
-def tree(train):
-    search = KDTree(train).query
-    return lambda rows: search(rows, 10, workers=-1)[0].mean(axis=1)
+def cross_fitted(fit):
+    """Take it from five folds, as our detectors do that have no closed form."""
+
+    def job(train, queries):
+        held_out = [fit(train[kept])(train[held]) for kept, held in KFold().split(train)]
+        return fit(train)(queries) > np.quantile(np.concatenate(held_out), 0.95)
+
+    return job
+
+
+def tree(train, queries):
+    search = partial(KDTree(train).query, workers=-1)
+    return search(queries, 10)[0].mean(axis=1) > np.quantile(search(train, 11)[0][:, 1:].mean(axis=1), 0.95)
 
 
 @scored
@@ -59,7 +69,7 @@ def outside(model):
     return lambda rows: np.linalg.norm(rows - model.inverse_transform(model.transform(rows)), axis=1)
 
 
-@scored
+@cross_fitted
 def angle(train):
     line = TruncatedSVD(1, algorithm="arpack").fit(train).components_[0]
     return lambda rows: np.arccos(abs(rows @ line) / np.linalg.norm(rows, axis=1))
@@ -82,7 +92,7 @@ def peers(d):
         "mdp": found["md"],
         "rmd": found["md"],
         "md(shrinkage='ledoit-wolf')": {"scikit-learn": covariance(LedoitWolf)},
-        "residual": {"scikit-learn": scored(lambda train: outside(PCA(d // 2).fit(train)))},
+        "residual": {"scikit-learn": cross_fitted(lambda train: outside(PCA(d // 2).fit(train)))},
         "subspace": {"scikit-learn": angle},
         "abof(k=10)": {"PyOD": predicted(partial(ABOD, n_neighbors=10))},
     }
@@ -95,7 +105,8 @@ def data(n, d, queries=2000):
 
 def compare(label, jobs, rows):
     """Return our time, the fastest peer's over it, and that peer."""
-    ours = best_time(partial(predicted(partial(make_detector, label)), *rows))
+    detector = make_detector(label)
+    ours = best_time(lambda: detector.fit(rows[0]).predict(rows[1]))
     theirs, name = min((best_time(partial(job, *rows)), name) for name, job in jobs.items())
     return f"{ours * 1e3:,.1f} ms, {theirs / ours:.1f}x {name}"
 

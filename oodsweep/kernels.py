@@ -75,5 +75,7 @@ def each(function: Callable[[Any], T], items: Iterable[Any], *, work: float) -> 
 def by_rows(function: Callable[[slice], T], length: int, *, width: float, size: int | None = None) -> list[T]:
     """Map a function over slices of `length` rows that hold `width` elements of work each, `size` rows at most."""
     work = length * width
+    if work < THREAD_WORK and 0 < length <= (size or length):
+        return [function(slice(0, length))]
     share = -(-length // thread_count()) if work >= THREAD_WORK else length
     return each(function, blocks(length, min(share, size or share)), work=work)

@@ -121,12 +121,10 @@ def _validator(kind: Any) -> Any:
     return TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False))
 
 
-_type_hints: Any = cache(get_type_hints)
-
-
-def parameters(cls: type) -> dict[str, Any]:
+@cache
+def parameters(cls: Any) -> dict[str, Any]:
     """Return the annotated type of each field of a dataclass."""
-    hints = _type_hints(cls, include_extras=True)
+    hints = get_type_hints(cls, include_extras=True)
     return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
 
 

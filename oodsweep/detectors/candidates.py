@@ -31,16 +31,20 @@ def scale(train: Training) -> float:
     return float(np.ldexp(1.0, -np.frexp(np.sqrt(moments(train).variance.max()))[1]))
 
 
-def _keys(bounds: Floats, rows: Ints) -> Ints:
-    rounded_down = (bounds * (1 - 4 * _UNIT) - _TINY).clip(0, _HUGE).astype(np.float32)
-    return rounded_down.view(np.int32).astype(np.int64) << 32 | rows
+@compiled("void(in(f8, 2), i8[:, ::1])")
+def _add_bounds(bounds: Floats, rows: Ints) -> None:
+    """Turn row indices into keys."""
+    for i in range(len(rows)):
+        for j in range(rows.shape[1]):
+            rounded_down = np.float32(min(_HUGE, max(0.0, bounds[i, j] * (1 - 4 * _UNIT) - _TINY)))
+            rows[i, j] |= np.int64(rounded_down.view(np.int32)) << 32
 
 
 @fact
 def _tree(train: Training) -> Any:
     from scipy.spatial import KDTree
 
-    return KDTree(train.rows, balanced_tree=False)
+    return KDTree(train.rows, leafsize=24, compact_nodes=False, balanced_tree=False)
 
 
 def from_tree(train: Training, queries: Queries, count: int) -> Ints:
@@ -51,7 +55,9 @@ def from_tree(train: Training, queries: Queries, count: int) -> Ints:
     def look_up(block: slice) -> None:
         for s, shift in enumerate(queries.shifts):
             distance, rows = tree.query(queries.rows[order[block]] + shift, range(1, count + 1))
-            keys[s, order[block]] = _keys((distance * scale(train)) ** 2, rows.clip(max=train.n - 1))
+            distance *= scale(train)
+            _add_bounds(np.square(distance, out=distance), np.minimum(rows, train.n - 1, out=rows))
+            keys[s, order[block]] = rows
 
     by_rows(look_up, len(order), width=100 * count * len(keys), size=4096)
     return keys
@@ -65,7 +71,8 @@ def all_in_float64(train: Training, queries: Queries) -> Ints:
     for tile in blocks(train.n, _TILE):
         right = (train.rows[tile] - mean) * scale(train)
         bounds = row_terms + kept * np.einsum("ij,ij->i", right, right) - 2 * (left @ right.T)
-        keys[:, tile] = _keys(bounds, np.arange(tile.start, tile.stop))
+        _add_bounds(bounds, rows := np.tile(np.arange(tile.start, tile.stop), (len(left), 1)))
+        keys[:, tile] = rows
     keys.sort(axis=1)
     return keys[None]
 

@@ -17,13 +17,23 @@ class Moments(NamedTuple):
     """With ddof 0, and exactly 0 for a constant column."""
 
 
-@compiled("void(in(f8, 2), in(f8, 1), f8[:, ::1])", reorder=True)
-def _add_powers(rows: Floats, origin: Floats, sums: Floats) -> None:
-    for i in range(len(rows)):
+@compiled("void(in(f8, 2), in(f8, 1), f8[::1], f8[::1])", reorder=True)
+def _add_powers(rows: Floats, origin: Floats, first: Floats, second: Floats) -> None:
+    for i in range(0, len(rows), 2):  # two rows for each store; the origin stands in for a missing one, and adds 0
+        row, other = rows[i], rows[i + 1] if i + 1 < len(rows) else origin
         for j in range(len(origin)):
-            offset = rows[i, j] - origin[j]
-            sums[0, j] += offset
-            sums[1, j] += offset * offset
+            a, b = row[j] - origin[j], other[j] - origin[j]
+            first[j] += a + b
+            second[j] += a * a + b * b
+
+
+@compiled("void(in(f8, 1), i8, f8[::1], f8[::1])")
+def _to_moments(origin: Floats, n: int, first: Floats, second: Floats) -> None:
+    for j in range(len(origin)):
+        offset = first[j] / n
+        first[j], second[j] = origin[j] + offset, second[j] / n - offset * offset
+        if second[j] <= (CONSTANT * first[j]) ** 2:
+            second[j] = 0
 
 
 @fact
@@ -31,14 +41,17 @@ def moments(train: Training) -> Moments:
     origin = train.rows[0]  # a point of the data, so that one pass is accurate however far away they lie
 
     def sum_powers(rows: slice) -> Floats:
-        _add_powers(train.rows[rows], origin, sums := np.zeros((2, train.d)))
+        sums = np.zeros((2, train.d))
+        _add_powers(train.rows[rows], origin, sums[0], sums[1])
         return sums
 
-    with np.errstate(invalid="ignore"):  # an infinite row shows in the mean, where the caller looks for it
-        first, second = sum(by_rows(sum_powers, train.n, width=train.d)) / train.n  # type: ignore[misc]
-        mean, variance = origin + first, second - first * first
-    variance[variance <= (CONSTANT * mean) ** 2] = 0
-    return Moments(mean, variance)
+    total, *parts = by_rows(sum_powers, train.n, width=train.d)
+    for part in parts:
+        with np.errstate(invalid="ignore"):  # an infinite row shows in the mean, where the caller looks for it
+            total += part
+    found = Moments(total[0], total[1])
+    _to_moments(origin, train.n, *found)
+    return found
 
 
 @fact

@@ -1,16 +1,15 @@
 """Distances to the training mean and to the training rows' bounding box."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from annotated_types import Gt
 
-from oodsweep.detectors.columns import CONSTANT, box_gaps, extremes, moments, precision, scaled_gaps_without
+from oodsweep.detectors.columns import box_gaps, extremes, moments, precision, scaled_gaps_without
 from oodsweep.detectors.measure import Measure, Size, Work
-from oodsweep.detectors.rows import Queries, Training, lengths, map_rows, unit_rows
-from oodsweep.errors import UndefinedError
-from oodsweep.kernels import Floats
+from oodsweep.detectors.rows import Queries, Training, map_rows
+from oodsweep.kernels import Floats, compiled
 
 
 class _ToMean(Measure):
@@ -38,6 +37,20 @@ class Manhattan(_ToMean):
         return box_gaps(queries, mean, mean, 1)
 
 
+@compiled("void(in(f8, 2), in(f8, 1), f8[:, ::1], f8[::1])")
+def _scale_gaps(rows: Floats, mean: Floats, gaps: Floats, largest: Floats) -> None:
+    """Measure each row's gaps to the mean in units of the largest, so that no power of them overflows."""
+    for i in range(len(rows)):
+        bits: Any = 0  # which order as the gaps do, and whose maximum vectorises
+        for j in range(len(mean)):
+            gaps[i, j] = abs(rows[i, j] - mean[j])
+            bits = max(bits, np.float64(gaps[i, j]).view(np.int64))
+        largest[i] = max(np.int64(bits).view(np.float64), 1e-300)
+        unit = 1 / largest[i]
+        for j in range(len(mean)):
+            gaps[i, j] *= unit
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
 class Minkowski(_ToMean):
     """Minkowski distance of order p to the training mean."""
@@ -49,54 +62,13 @@ class Minkowski(_ToMean):
         mean = moments(train).mean
 
         def distance(rows: Floats) -> Floats:
-            gaps = np.abs(rows - mean)
-            largest = np.maximum(gaps.max(axis=1), np.finfo(float).tiny)  # scaled, no power overflows
-            gaps /= largest[:, None]
+            _scale_gaps(rows, mean, gaps := np.empty_like(rows), largest := np.empty(len(rows)))
             return largest * np.einsum("ij->i", np.power(gaps, self.p, out=gaps)) ** (1 / self.p)
 
         return map_rows(distance, queries)
 
     def work(self, size: Size) -> Work:
         return {self.p: (5e-9 * size.d * (2 * size.n + size.scores), 0)}
-
-
-class Cosine(Measure):
-    """One minus the cosine of the angle to the training mean."""
-
-    name = "cosine"
-
-    def _direction(self, rows: Floats) -> Floats:
-        return unit_rows(rows)
-
-    def _between(self, rows: Floats, means: Floats) -> Floats:
-        rows, means = self._direction(rows), self._direction(means)
-        # |a - b|^2 / 2 is 1 - cos without its cancellation. A vector of zeros is at a right angle to all others.
-        return np.where(rows.any(axis=1) & means.any(axis=1), lengths(rows - means) ** 2 / 2, 1)
-
-    def scores(self, train: Training, queries: Queries) -> Floats:
-        mean = moments(train).mean[None]
-        if not self._direction(mean).any():
-            raise UndefinedError(f"the training mean has no direction, so its {self.name} with a row is undefined")
-        return map_rows(lambda rows: self._between(rows, mean), queries)
-
-    def loo(self, train: Training) -> Floats:
-        mean = moments(train).mean
-        return map_rows(lambda rows: self._between(rows, mean + (mean - rows) / (train.n - 1)), Queries(train.rows))[0]
-
-    def work(self, size: Size) -> Work:
-        return {self.name: (4e-9 * size.d * (3 * size.n + size.scores), 0)}
-
-
-class Correlation(Cosine):
-    """One minus the Pearson correlation with the training mean."""
-
-    name = "correlation"
-
-    def _direction(self, rows: Floats) -> Floats:
-        level = rows.mean(axis=1, keepdims=True)
-        centred = rows - level
-        centred[lengths(centred) <= CONSTANT * np.sqrt(rows.shape[1]) * abs(level[:, 0])] = 0
-        return unit_rows(centred)
 
 
 class StandardizedEuclidean(Measure):

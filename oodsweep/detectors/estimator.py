@@ -51,8 +51,14 @@ class Detector(OutlierMixin, BaseEstimator, Measure):
 
     def measure(self) -> Measure:
         """Check the parameters, and return the measure that they describe."""
-        checked = {name: check_value(name, getattr(self, name), kind) for name, kind in parameters(type(self)).items()}
-        measure = MEASURES[self.name](**{name: checked[name] for name in parameters(MEASURES[self.name])})
+        own: Any = type(self)
+        base: Any = MEASURES[self.name]
+        changed = {  # a default needs no check, which would be a fifth of the time on small data
+            name: check_value(name, value, kind)
+            for name, kind in parameters(own).items()
+            if (value := getattr(self, name)) is not getattr(own, name)
+        }
+        measure = base(**{name: value for name, value in changed.items() if name in parameters(base)})
         measure.check()
         return measure
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, TypeVar, dataclass_transform
 
-from oodsweep.detectors import angles, depth, distances, mahalanobis, neighbours, subspaces
+from oodsweep.detectors import angles, depth, directions, distances, mahalanobis, neighbours, subspaces
 from oodsweep.detectors.estimator import Detector
 from oodsweep.detectors.registry import MEASURES, make_measure
 from oodsweep.errors import InputError
@@ -51,11 +51,11 @@ class Minkowski(Detector, distances.Minkowski): ...
 
 
 @_estimator
-class Cosine(Detector, distances.Cosine): ...
+class Cosine(Detector, directions.Cosine): ...
 
 
 @_estimator
-class Correlation(Detector, distances.Correlation): ...
+class Correlation(Detector, directions.Correlation): ...
 
 
 @_estimator

@@ -13,7 +13,6 @@ from oodsweep.kernels import Floats, blocks
 
 Shrinkage = Annotated[float, Interval(ge=0, le=1)] | Literal["ledoit-wolf"]
 
-_BLOCK = 2**20  # elements of the rows that are centred at a time
 # A column is collinear if the others leave less of its variance unexplained than this. The scores would then have
 # fewer than six right digits; float32 rounding, all that lifts a layer-normed embedding off its plane, is well below.
 _COLLINEAR = 1e-10
@@ -37,6 +36,11 @@ class Scatter:
         return float(self.matrix.trace())
 
 
+def _row_blocks(rows: Floats) -> list[slice]:
+    """Cut rows into pieces to centre: long enough for BLAS, and with few columns small enough for the cache."""
+    return blocks(len(rows), min(4096, max(512, 2**20 // rows.shape[1])))
+
+
 def _scatter(parts: "list[Training] | Classes", centre: Floats, *, about_centre: bool = False) -> Scatter:
     from scipy.linalg.blas import dsyrk
 
@@ -47,7 +51,7 @@ def _scatter(parts: "list[Training] | Classes", centre: Floats, *, about_centre:
         means, varies = means + 1, varies | (variance > 0)
         if about_centre:
             varies |= ~np.isclose(mean, centre, rtol=1e-14, atol=0)
-        for rows in blocks(part.n, max(512, _BLOCK // part.d)):
+        for rows in _row_blocks(part.rows):
             centred = part.rows[rows] - (centre if about_centre else mean)
             dsyrk(1.0, centred.T, beta=1.0, c=matrix, lower=True, overwrite_c=True)
             squares.append(np.einsum("ij,ij->i", centred, centred))
@@ -117,7 +121,7 @@ class Gaussian:
         whitener = self.whitener if whitener is None else whitener
         out, shifts = np.empty((len(queries.shifts), len(queries.rows))), queries.shifts[:, None]
         step = _whiten(whitener, np.ones((1, len(mean))) * queries.direction)[0] if shifts.any() else None
-        for rows in blocks(len(queries.rows), max(512, _BLOCK // len(mean))):
+        for rows in _row_blocks(queries.rows):
             white = _whiten(whitener, queries.rows[rows] - mean)
             out[:, rows] = np.einsum("ij,ij->i", white, white)
             if step is not None:

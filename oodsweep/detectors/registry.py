@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from oodsweep.detectors import angles, depth, distances, mahalanobis, neighbours, subspaces
+from oodsweep.detectors import angles, depth, directions, distances, mahalanobis, neighbours, subspaces
 from oodsweep.detectors.foreign import Foreign
 from oodsweep.detectors.measure import Measure
 from oodsweep.errors import InputError, unknown_name
@@ -19,8 +19,8 @@ MEASURES: dict[str, type[Measure]] = {
         distances.Euclidean,
         distances.Manhattan,
         distances.Minkowski,
-        distances.Cosine,
-        distances.Correlation,
+        directions.Cosine,
+        directions.Correlation,
         distances.StandardizedEuclidean,
         mahalanobis.Mahalanobis,
         mahalanobis.PooledMahalanobis,
@@ -35,12 +35,12 @@ MEASURES: dict[str, type[Measure]] = {
         subspaces.Subspace,
     )
 }
+_RUN_TOGETHER = {name.replace("_", ""): name for name in MEASURES}
 
 
 def make_measure(label: Label) -> Measure:
     """Build a built-in measure, checking its parameters."""
-    names = {name.replace("_", ""): name for name in MEASURES}
-    if (name := names.get(label.name.replace("_", ""))) is None:
+    if (name := _RUN_TOGETHER.get(label.name.replace("_", ""))) is None:
         raise unknown_name("detector", label.name, MEASURES)
     measure = build(MEASURES[name], label.params, name)
     measure.check()
