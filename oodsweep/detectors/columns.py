@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oodsweep.detectors.rows import Queries, Training, fact
+from oodsweep.detectors.rows import Queries, Training, fact, fill_scores
 from oodsweep.errors import UndefinedError
 from oodsweep.kernels import Floats, by_rows, compiled
 
 CONSTANT = 1e-14  # a deviation below this share of the column's magnitude is rounding
+_UNWEIGHTED = np.empty(0)
 
 
 class Moments(NamedTuple):
@@ -87,30 +88,42 @@ def extremes(train: Training) -> Floats:
     return found
 
 
-@compiled("void(in(f8, 2), in(f8, 1), in(f8, 1), in(f8, 1), in(f8, 1), i8, f8[:, :])", reorder=True)
-def _sum_gaps(rows: Floats, shifts: Floats, low: Floats, high: Floats, weight: Floats, power: int, out: Floats) -> None:
+@compiled("void(in(f8, 2), in(f8, 1), in(f8, 1), i8, in(f8, 1), f8[:, :])", reorder=True)
+def _sum_point_gaps(rows: Floats, shifts: Floats, point: Floats, power: int, weight: Floats, out: Floats) -> None:
     for i in range(len(rows)):
         for s in range(len(shifts)):
-            shift, total = shifts[s], 0.0
-            for j in range(len(low)):
-                below, above = low[j] - rows[i, j], rows[i, j] - high[j]
-                gap = max(below - shift, above + shift)
-                if gap <= 0:
-                    gap = 0.0
-                total += weight[j] * (gap * gap if power == 2 else gap if power == 1 else 1.0 * (gap > 0))
+            row, shift, total = rows[i], shifts[s], 0.0
+            if len(weight):
+                for j in range(len(point)):
+                    total += weight[j] * (row[j] - point[j] + shift) ** 2
+            elif power == 2:
+                for j in range(len(point)):
+                    total += (row[j] - point[j] + shift) ** 2
+            else:
+                for j in range(len(point)):
+                    total += abs(row[j] - point[j] + shift)
             out[s, i] = total
 
 
-def box_gaps(queries: Queries, low: Floats, high: Floats, power: int, weight: Floats | None = None) -> Floats:
-    """Sum, over the columns, a power (0, 1 or 2) of how far each query lies outside [low, high]."""
-    out = np.empty((len(queries.shifts), len(queries.rows)))
-    weight = np.ones(len(low)) if weight is None else weight
-    by_rows(
-        lambda rows: _sum_gaps(queries.rows[rows], queries.shifts, low, high, weight, power, out[:, rows]),
-        len(queries.rows),
-        width=len(low) * len(queries.shifts),
-    )
-    return out
+@compiled("void(in(f8, 2), in(f8, 1), in(f8, 1), in(f8, 1), in(f8, 1), f8[:, :])", reorder=True)
+def _sum_box_gaps(rows: Floats, shifts: Floats, low: Floats, high: Floats, weight: Floats, out: Floats) -> None:
+    for i in range(len(rows)):
+        for s in range(len(shifts)):
+            row, shift, total = rows[i], shifts[s], 0.0
+            for j in range(len(low)):
+                gap = max(low[j] - row[j] - shift, row[j] - high[j] + shift, 0.0)
+                total += weight[j] * gap * gap if len(weight) else 1.0 * (gap > 0)
+            out[s, i] = total
+
+
+def point_gaps(queries: Queries, point: Floats, power: int, weight: Floats = _UNWEIGHTED) -> Floats:
+    """Sum, over the columns, a power (1 or 2) of each query's gap to a point; squares may have a weight."""
+    return fill_scores(_sum_point_gaps, queries, point, power, weight)
+
+
+def box_gaps(queries: Queries, low: Floats, high: Floats, weight: Floats = _UNWEIGHTED) -> Floats:
+    """Count the columns in which each query lies outside [low, high]; with `weight`, sum the squares of how far."""
+    return fill_scores(_sum_box_gaps, queries, low, high, weight)
 
 
 @compiled("void(in(f8, 2), i8, in(f8, 1), in(f8, 1), in(f8, 1), in(f8, 1), f8, f8[::1])", reorder=True)

@@ -6,9 +6,9 @@ import numpy as np
 
 from oodsweep.detectors.columns import CONSTANT, moments
 from oodsweep.detectors.measure import Measure
-from oodsweep.detectors.rows import Queries, Training, fact
+from oodsweep.detectors.rows import Queries, Training, fact, fill_scores
 from oodsweep.errors import UndefinedError
-from oodsweep.kernels import Floats, by_rows, compiled
+from oodsweep.kernels import Floats, compiled
 
 
 @compiled("void(in(f8, 2), in(f8, 1), in(f8, 1), f8, f8, f8[:, :])", reorder=True)
@@ -56,15 +56,9 @@ class Cosine(Measure):
     centred: ClassVar[bool] = False
 
     def _distances(self, train: Training, queries: Queries, push: float) -> Floats:
-        mean, out = moments(train).mean, np.empty((len(queries.shifts), len(queries.rows)))
         if not _has_direction(train, self.centred):
             raise UndefinedError(f"the training mean has no direction, so its {self.name} with a row is undefined")
-        by_rows(
-            lambda rows: _fill_cosines(queries.rows[rows], queries.shifts, mean, push, self.centred, out[:, rows]),
-            len(queries.rows),
-            width=train.d * len(out),
-        )
-        return out
+        return fill_scores(_fill_cosines, queries, moments(train).mean, push, self.centred)
 
     def scores(self, train: Training, queries: Queries) -> Floats:
         return self._distances(train, queries, 0)

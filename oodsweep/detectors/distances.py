@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from annotated_types import Gt
 
-from oodsweep.detectors.columns import box_gaps, extremes, moments, precision, scaled_gaps_without
+from oodsweep.detectors.columns import box_gaps, extremes, moments, point_gaps, precision, scaled_gaps_without
 from oodsweep.detectors.measure import Measure, Size, Work
 from oodsweep.detectors.rows import Queries, Training, map_rows
 from oodsweep.kernels import Floats, compiled
@@ -23,8 +23,7 @@ class Euclidean(_ToMean):
     name = "ed"
 
     def scores(self, train: Training, queries: Queries) -> Floats:
-        mean = moments(train).mean
-        return np.sqrt(box_gaps(queries, mean, mean, 2))
+        return np.sqrt(point_gaps(queries, moments(train).mean, 2))
 
 
 class Manhattan(_ToMean):
@@ -33,8 +32,7 @@ class Manhattan(_ToMean):
     name = "manhattan"
 
     def scores(self, train: Training, queries: Queries) -> Floats:
-        mean = moments(train).mean
-        return box_gaps(queries, mean, mean, 1)
+        return point_gaps(queries, moments(train).mean, 1)
 
 
 @compiled("void(in(f8, 2), in(f8, 1), f8[:, ::1], f8[::1])")
@@ -77,8 +75,7 @@ class StandardizedEuclidean(Measure):
     name = "sed"
 
     def scores(self, train: Training, queries: Queries) -> Floats:
-        mean = moments(train).mean
-        return np.sqrt(box_gaps(queries, mean, mean, 2, precision(train)))
+        return np.sqrt(point_gaps(queries, moments(train).mean, 2, precision(train)))
 
     def loo(self, train: Training) -> Floats:
         mean = moments(train).mean
@@ -92,14 +89,14 @@ class MinMaxFraction(Measure):
 
     def scores(self, train: Training, queries: Queries) -> Floats:
         low, _, _, high = extremes(train)
-        return box_gaps(queries, low, high, 0) / train.d
+        return box_gaps(queries, low, high) / train.d
 
     def own(self, train: Training) -> Floats:
         return np.zeros(train.n)
 
     def loo(self, train: Training) -> Floats:
         _, low, high, _ = extremes(train)  # only the row that holds an extreme is outside the runners-up
-        return box_gaps(Queries(train.rows), low, high, 0)[0] / train.d
+        return box_gaps(Queries(train.rows), low, high)[0] / train.d
 
 
 class MinMaxDistance(Measure):
@@ -109,7 +106,7 @@ class MinMaxDistance(Measure):
 
     def scores(self, train: Training, queries: Queries) -> Floats:
         low, _, _, high = extremes(train)
-        return np.sqrt(box_gaps(queries, low, high, 2, precision(train)))
+        return np.sqrt(box_gaps(queries, low, high, precision(train)))
 
     def own(self, train: Training) -> Floats:
         return np.zeros(train.n)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from annotated_types import Interval
 
-from oodsweep.detectors.columns import box_gaps, moments
+from oodsweep.detectors.columns import moments, point_gaps
 from oodsweep.detectors.rows import Classes, Queries, Training, fact, query_fact
 from oodsweep.errors import UndefinedError
 from oodsweep.kernels import Floats, blocks
@@ -57,7 +57,8 @@ def _scatter(parts: "list[Training] | Classes", centre: Floats, *, about_centre:
             squares.append(np.einsum("ij,ij->i", centred, centred))
     matrix[~varies], matrix[:, ~varies] = 0, 0
     shares = np.concatenate(squares) / (matrix.trace() or 1)
-    return Scatter(centre, matrix, len(shares), 1 if about_centre else means, float(shares @ shares))
+    quartic = float(np.square(shares).sum())  # not by NumPy's BLAS, whose threads would spin in the way of SciPy's
+    return Scatter(centre, matrix, len(shares), 1 if about_centre else means, quartic)
 
 
 @fact
@@ -131,7 +132,7 @@ class Gaussian:
     def squared_among_classes(self, queries: Queries, mean: Floats) -> Floats:
         """Return the same, whitening the queries only once for all the classes that share this covariance."""
         white_mean = _whiten(self.whitener, (mean - self.scatter.centre)[None])[0]
-        return box_gaps(_whitened(self, queries), white_mean, white_mean, 2).reshape(len(queries.shifts), -1)
+        return point_gaps(_whitened(self, queries), white_mean, 2).reshape(len(queries.shifts), -1)
 
     def squared_without(self, train: Training, mean: Floats, count: int, squared: Floats) -> Floats:
         """Downdate rows' `squared` distances from a mean of `count` rows to a fit without each (Sherman-Morrison)."""

@@ -79,6 +79,14 @@ class Queries:
         return self._normalized
 
 
+def fill_scores(kernel: Callable[..., None], queries: Queries, *arguments: Any) -> Floats:
+    """Apply a compiled loop `(rows, shifts, *arguments, out)` to queries."""
+    out = np.empty((len(queries.shifts), len(queries.rows)))
+    width = queries.rows.shape[1] * len(out)
+    by_rows(lambda at: kernel(queries.rows[at], queries.shifts, *arguments, out[:, at]), out.shape[1], width=width)
+    return out
+
+
 def map_rows(score: Callable[[Floats], Floats], queries: Queries, *, size: int = 0, work: int = 0) -> Floats:
     """Apply a row-wise NumPy formula to queries under each shift, `size` rows at a time.
 

@@ -93,7 +93,7 @@ def test_open_set_classifier_on_digits(names):
         ("knn(k=2.5)", "integer"),
         ("knn(k=True)", "number"),
         ("knn(kk=3)", "did you mean 'k'"),
-        ("knn(10)", "by name"),
+        ("knn(10)", "name each"),
         ("knn(k=__import__('os').getpid())", "plain value"),
         ("abof(spread='iqr')", "needs k"),
         ("md(shrinkage=2)", "ledoit-wolf"),
