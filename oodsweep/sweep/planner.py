@@ -28,6 +28,10 @@ class Task(NamedTuple):
     """How many workers have died under these cells."""
 
 
+def _longest(tasks: list[Task]) -> float:
+    return max(task.cost.seconds for task in tasks)
+
+
 class Estimator:
     """Makes tasks, asking the experiment once for each distinct cost."""
 
@@ -46,14 +50,16 @@ class Estimator:
         return [self.task(task.group, (member,), task.strikes) for member in task.members]
 
     def split(self, task: Task, capacity: Capacity, fair_seconds: float) -> list[Task]:
-        """Halve a task until it fits; also while it is above a core's fair share, if that repeats little work."""
+        """Halve a task until it fits; also while it is above a core's fair share, if that halves its time."""
         too_big = task.cost.bytes > capacity.memory or task.cost.seconds * _TIME_MARGIN > capacity.seconds
         if len(task.members) == 1 or not (too_big or task.cost.seconds > fair_seconds):
             return [task]
-        middle = len(task.members) // 2
-        halves = self.task(task.group, task.members[:middle]), self.task(task.group, task.members[middle:])
-        if not too_big and sum(half.cost.seconds for half in halves) > 1.1 * task.cost.seconds:
-            return [task]
+        count = len(task.members)
+        cuts = {max(1, count * sixteenths // 16) for sixteenths in ([8] if too_big else range(1, 16))}
+        pairs = [[self.task(task.group, part) for part in (task.members[:cut], task.members[cut:])] for cut in cuts]
+        halves = min(pairs, key=_longest)
+        if not too_big and _longest(halves) > 0.55 * task.cost.seconds:
+            return [task]  # threads will do better
         return [piece for half in halves for piece in self.split(half, capacity, fair_seconds)]
 
 

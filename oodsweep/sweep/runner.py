@@ -100,8 +100,9 @@ class Runner:
                     batches.append((worker, tasks))
             # Cores go to the running tasks when no further task could use them.
             full = not self._queue or used + self._queue[0][-1].cost.bytes > node.memory
-            spare = node.cores - sum(flight.threads for flight in flights)
             for worker, tasks in batches:
+                soon = time.monotonic() + self._seconds(tasks) / 4  # so do the cores of tasks that are about to end
+                spare = node.cores - sum(flight.threads for flight in flights if self._due(flight) > soon)
                 self._submit(tasks, worker, node, max(1, spare // len(batches)) if full else 1)
 
     def _take_batch(self, memory: float, seconds_left: float) -> list[Task]:
@@ -126,6 +127,12 @@ class Runner:
         for task in passed:
             self._push(task)
         return tasks
+
+    def _seconds(self, tasks: list[Task]) -> float:
+        return self._pace * sum(task.cost.seconds for task in tasks)
+
+    def _due(self, flight: _Flight) -> float:
+        return flight.started + self._seconds(flight.tasks) / flight.threads
 
     @property
     def _batch_seconds(self) -> float:
@@ -174,7 +181,7 @@ class Runner:
             if len(result.members) < len(task.members):
                 self._push(self._estimator.task(task.group, tuple(sorted({*task.members} - {*result.members}))))
         if estimated and measured:
-            self._pace = measured / estimated
+            self._pace = measured * flight.threads / estimated
 
     def _lost(self, flight: _Flight, *, excused: bool) -> None:
         """Narrow down a dead worker's cause: a batch goes task by task, a task cell by cell, and a cell fails."""

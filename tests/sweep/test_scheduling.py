@@ -32,6 +32,11 @@ def test_a_task_too_long_for_a_job_is_split():
     assert not plan.misfits()
 
 
+@pytest.mark.parametrize(("detectors", "tasks"), [(["ed", "knn"], 1), (["ed", "abof", "abof(weighted=False)"], 2)])
+def test_a_lone_task_is_split_only_into_like_halves(detectors, tasks):
+    assert len(plan_of({"n": 30000, "d": 500, "detector": detectors}, Capacity(2)).tasks) == tasks
+
+
 class OneNode(Pool):
     def __init__(self, client, memory):
         self.client, self.memory = client, memory
