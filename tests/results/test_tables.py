@@ -59,7 +59,7 @@ def test_features_list_overall_figures_and_weakest_classes(features):
 
 
 def test_an_overall_figure_without_all_classes_says_so(features):
-    assert row(show(features), "tfidf", "md")[0] == "with undefined classes"
+    assert row(show(features), "news", "tfidf", "md")[0] == "with undefined classes"
 
 
 def test_the_weakest_class_by_an_error_rate_has_the_highest(features):
