@@ -181,7 +181,7 @@ class Queue:
     def clear(self, role: Role) -> set[str]:
         """Cancel all jobs of a role, give them a while to go, and return their ids."""
         cancelled: set[str] = set()
-        for pause in (1, 2, 4, 8, 16, 0):
+        for pause in (0.5, 0.5, 1, 1, 2, 2, 4, 4, 8, 8, 0):
             left = [job for job in self.jobs() if not job.ended]
             if not left:
                 self._marker.unlink(missing_ok=True)

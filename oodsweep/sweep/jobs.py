@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from oodsweep.atomic import remove
-from oodsweep.cluster.queue import DRIVER_LOG, KEYS_PREFIX, ROLES, Queue, log_file, log_tail
+from oodsweep.cluster.queue import DRIVER_LOG, KEYS_PREFIX, ROLES, Queue, log_file, log_tail, slurm_job_is_over
 from oodsweep.errors import InputError, RunError
-from oodsweep.results.claim import dismiss
+from oodsweep.results.claim import Claim, dismiss
 from oodsweep.results.folder import RunFolder
 
 logger = logging.getLogger("oodsweep")
@@ -58,4 +58,6 @@ def cancel_run(folder: RunFolder) -> tuple[dict[str, Any] | None, set[str]]:
     ids: set[str] = set()
     if queue := Queue.used_by(folder.path):  # the driver first, or it would replace the workers
         ids = {job.id for job in queue.live(*ROLES)} | queue.clear("driver")
+    with suppress(InputError), Claim(folder.claim, slurm_job_is_over):  # clears the claim of a driver that was killed
+        pass
     return dismiss(folder.claim), ids | _clear_workers(folder)

@@ -152,6 +152,15 @@ def test_a_running_driver_admits_no_second_driver_and_no_stranger(lab):
     lab.assert_finished()
 
 
+def test_cancel_tidies_up_after_a_killed_driver(lab):
+    run = held_run(lab)
+    run.process.kill()
+    run.wait()
+    assert (lab.out / "driver.lock").exists()
+    assert "Nothing was running" in lab.call("cancel")
+    lab.assert_tidy()
+
+
 ANOTHER_HOST = "import socket; socket.gethostname = lambda: 'elsewhere'"
 
 
