@@ -42,7 +42,7 @@ class Local(Site):
         """Start the fork server, which imports everything once for all workers while the driver plans."""
         if _START_METHOD != "forkserver":
             return
-        forkserver.set_forkserver_preload(["oodsweep.cluster.private", *modules])
+        forkserver.set_forkserver_preload(["oodsweep.cluster.quickstart", "oodsweep.cluster.private", *modules])
         resource_tracker.ensure_running()
         # Ctrl-C goes to the whole process group, but is the driver's to handle. Children inherit the mask.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
@@ -84,8 +84,8 @@ class Local(Site):
             )
             stack.enter_context(cluster)
             close_http(cluster.scheduler)
-            cluster.scale(min(capacity.cores, tasks))
             client = stack.enter_context(Client(cluster, set_as_default=False))
+            cluster.scale(min(capacity.cores, tasks))  # after the client, which would wait for all the workers
             stack.callback(_kill_workers, cluster)
             yield _LocalPool(cluster, client, capacity)
 
