@@ -110,14 +110,9 @@ def from_products(train: Training, queries: Queries, count: int) -> Ints:
 
     def seed(products: Singles, row_terms: Singles, rows: slice, columns: slice) -> None:
         """Select from some rows' first tile outright, which gives the scans of the others a threshold."""
-        for part in blocks(len(products), 2**16 // products.shape[1]):
-            seeds: Ints = np.empty(products[part].shape, np.int64)
-            for s in range(len(shifts)):
-                _pack(products[part], row_terms[s, part], column_terms[s, columns], columns.start, seeds)
-                if few := seeds.shape[1] > 8 * count:
-                    seeds.partition(count - 1, axis=1)
-                (seeds[:, :count] if few else seeds).sort(axis=1)
-                keys[s, rows][part] = seeds[:, :count]
+        for s in range(len(shifts)):
+            _select(products, row_terms[s], column_terms[s, columns], columns.start, keys[s, rows])
+        keys[:, rows].sort()
 
     def search_queries(rows: slice) -> None:
         left = _compact(train, queries.rows[rows])
@@ -163,14 +158,35 @@ def _fill_compact(rows: Floats, mean: Floats, scale: float, out: Singles, sums: 
 
 
 @compiled("void(in(f4, 2), in(f4, 1), in(f4, 1), i8, i8[:, ::1])")
-def _pack(products: Singles, row_terms: Singles, column_terms: Singles, start: int, keys: Ints) -> None:
-    zero = np.float32(0)
+def _select(products: Singles, row_terms: Singles, column_terms: Singles, start: int, keys: Ints) -> None:
+    """Find each row's lowest keys, in no order. Bisecting for the cut-off vectorises, unlike a partition."""
+    width, count, zero = products.shape[1], keys.shape[1], np.float32(0)
+    bounds, chosen = np.empty(width, np.float32), np.empty(width + 1, np.uint32)
+    bits = bounds.view(np.int32)
     for i in range(len(keys)):
         term = row_terms[i]
-        for j in range(keys.shape[1]):
+        for j in range(width):
             bound = column_terms[j] - np.float32(2) * products[i, j] + term
-            bound = bound if (bound > zero) & (bound < np.float32(np.inf)) else zero
-            keys[i, j] = np.int64(np.float32(bound).view(np.int32)) << 32 | start + j
+            bounds[j] = bound if (bound > zero) & (bound < np.float32(np.inf)) else zero
+        low = high = bits[0]
+        for j in range(width):
+            low, high = min(low, bits[j]), max(high, bits[j])
+        # `below` <= `count` bounds are less than `low`, and at least `count` are less than `high`.
+        low, high, below = (low, high + 1, 0) if count < width else (high + 1, high + 1, count)
+        while below < count and high - low > 1:
+            middle, found = np.int32((low + high) >> 1), np.int32(0)
+            for j in range(width):
+                found = np.int32(found + (bits[j] < middle))
+            low, high, below = (middle, high, found) if found <= count else (low, middle, below)
+        size = np.uint64(0)
+        for j in range(width):
+            chosen[size] = j
+            size += np.uint64(bits[j] < low)
+        for j in range(width if below < count else 0):  # those that tie at the cut-off
+            chosen[size] = j
+            size += np.uint64(bits[j] == low)
+        for c in range(count):
+            keys[i, c] = np.int64(bits[chosen[c]]) << 32 | start + chosen[c]
 
 
 @compiled("void(in(f4, 2), in(f4, 2), in(f4, 2), i8, i8, b1, i8[:, :, ::1])")
