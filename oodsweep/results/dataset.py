@@ -16,7 +16,7 @@ from oodsweep.results.ledger import Ledger
 from oodsweep.results.memo import Memo
 
 FORMAT_VERSION = 1
-CHUNK_BYTES = 96 * 2**20  # of all variables together: bounds the memory, and keeps the files few
+CHUNK_BYTES = 48 * 2**20  # of all variables together: bounds the memory, and keeps the files few
 _SECONDS = Variable("seconds", "Computing time (the cell's share of its task)")
 _STATUS = Variable("status", "Status of the cell", categories=STATUS_NAMES)
 

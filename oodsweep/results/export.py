@@ -78,7 +78,9 @@ def _csv(ds: xr.Dataset, path: Path) -> None:
     ds = ds.assign_coords({axis: [_as_text(str(value)) for value in ds[axis].values] for axis in texts})
     with path.open("w", encoding="utf-8", newline="") as file:
         for index, frame in enumerate(_frames(ds)):
-            frame.rename(columns=_as_text).to_csv(file, header=index == 0, index=False)
+            # Most values repeat, and as categories each is formatted once.
+            written = frame.astype("category").apply(lambda column: column.cat.rename_categories(str))
+            written.rename(columns=_as_text).to_csv(file, header=index == 0, index=False)
 
 
 def _as_text(text: str) -> str:

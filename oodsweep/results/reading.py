@@ -4,6 +4,7 @@ from os import PathLike
 from pathlib import Path
 
 import xarray as xr
+import zarr
 
 from oodsweep.errors import InputError
 from oodsweep.results.folder import RunFolder
@@ -25,7 +26,8 @@ def open_results(folder: str | PathLike[str], *, lazy: bool = False) -> xr.Datas
         try:
             dataset = xr.open_dataset(store, engine="zarr", consolidated=True)
             if not lazy:
-                dataset.load()
+                with zarr.config.set({"async.concurrency": 1}):  # each further thread would keep a chunk's memory
+                    dataset.load()
         except (OSError, ValueError, KeyError, RuntimeError) as error:
             if identity == _identity(store):
                 raise InputError(f"{store} cannot be read ({error}); {mend}") from None
