@@ -5,8 +5,10 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+import xarray as xr
 
 import oodsweep
 from oodsweep.detectors.registry import MEASURES
@@ -35,16 +37,29 @@ def test_plan_run_status(cli):
     assert "0 to compute" in cli("plan small.toml")
 
 
-def test_collect_gives_what_is_there(cli, monkeypatch):
+@pytest.fixture
+def _grown_and_interrupted(cli, monkeypatch):
     cli("run small.toml")
     Path("small.toml").write_text(STUDY.replace("[1, 2]", "[1, 2, 3]"))
     with monkeypatch.context() as patch:
         patch.setattr("oodsweep.sweep.driver._compute", lambda *_, **__: sys.exit(9))
         cli("run small.toml", expect=9)
-    assert "4 pending" in cli("collect runs/small")
-    ds = oodsweep.open_results("runs/small")
+
+
+@pytest.mark.usefixtures("_grown_and_interrupted")
+@pytest.mark.parametrize("command", ["collect", "show", "export"])
+def test_an_unfinished_run_gives_what_is_there_not_the_run_before(cli, command):
+    cli(f"{command} runs/small")
+    ds = xr.open_zarr("runs/small/results.zarr", chunks=None)
     assert (ds.status.sel(h=3) == "pending").all()
     assert ds.auroc.count() == 5
+
+
+@pytest.mark.usefixtures("_grown_and_interrupted")
+def test_a_dataset_that_cannot_be_brought_up_to_date_opens_with_a_warning(monkeypatch):
+    monkeypatch.setattr("oodsweep.results.dataset.write_dataset", Mock(side_effect=PermissionError("read-only")))
+    with pytest.warns(UserWarning, match="may lag behind its memo.*read-only"):
+        assert oodsweep.open_results("runs/small").h.values.tolist() == [1, 2]
 
 
 def test_the_studys_plot_table_is_the_default(cli, monkeypatch):

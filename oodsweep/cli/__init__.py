@@ -3,6 +3,7 @@
 import gc
 import signal
 import sys
+import warnings
 from types import FrameType
 
 import typer
@@ -51,6 +52,7 @@ def main() -> None:
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup
         signal.signal(signal.SIGHUP, _unwind)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # a table's ± under an ASCII locale
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     status = call(sys.argv[1:])
     gc.freeze()  # spares the interpreter's exit a fifth of a second of collecting

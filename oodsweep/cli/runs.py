@@ -137,9 +137,7 @@ def collect(folder: Folder) -> None:
     from oodsweep.results.status import run_status
 
     paths = RunFolder(folder)
-    paths.refuse_foreign()
-    with paths.open_memo() as memo:
-        paths.publish(memo)
+    paths.collect()
     _print_cells(run_status(folder))
     print(f"Dataset: {paths.store}")
 

@@ -88,6 +88,19 @@ class RunFolder:
         for draft in self.path.glob(".*.????????.draft*"):
             remove(draft)
 
+    def store_lags(self) -> bool:
+        with self.open_memo() as memo:
+            return not self.store.exists() or read_record(self._receipt).get("revision") != memo.revision()
+
+    def collect(self) -> None:
+        """Publish from outside a run, which may be going on."""
+        self.refuse_foreign()
+        with self.open_memo() as memo:
+            before = memo.revision()
+            self.publish(memo)
+            if memo.revision() != before and not self.claim.exists():  # we may have replaced its final store
+                self.publish(memo)
+
     def publish(self, memo: "Memo") -> None:
         """Rebuild the store from the memo and swap it in, unless it is up to date and intact."""
         revision = memo.revision()

@@ -1,26 +1,34 @@
 """Open the dataset of a run folder."""
 
+import warnings
 from os import PathLike
 from pathlib import Path
 
 import xarray as xr
 import zarr
 
-from oodsweep.errors import InputError
+from oodsweep.errors import InputError, RunError
 from oodsweep.results.folder import RunFolder
 
 
 def open_results(folder: str | PathLike[str], *, lazy: bool = False) -> xr.Dataset:
-    """Open a run's dataset.
+    """Open a run's dataset, first rebuilding it if it lags behind the memo, as it does in an unfinished run.
 
     The values are read into memory, so a later run in the same folder cannot change them. With `lazy` they are read
     when used, which suits a slice of a large grid, but only until the store is next rebuilt.
     """
-    store = Path(folder) if Path(folder).suffix == ".zarr" else RunFolder(Path(folder)).store
-    mend = f"`oodsweep collect {store.parent}` builds it from the memo"
+    run = RunFolder(Path(folder))
+    store = run.path if run.path.suffix == ".zarr" else run.store
+    if run.memo.exists():
+        try:
+            if run.store_lags():
+                run.collect()
+        except (InputError, RunError, OSError) as error:  # as in someone else's folder
+            if not store.exists():
+                raise
+            warnings.warn(f"{store} may lag behind its memo, and cannot be rebuilt: {error}", stacklevel=2)
     if not store.exists():
-        has_memo = RunFolder(store.parent).memo.exists()
-        raise InputError(f"{folder} holds no results.zarr" + (f"; {mend}" if has_memo else ""))
+        raise InputError(f"{folder} holds no results.zarr")
     while True:
         identity = _identity(store)
         try:
@@ -30,6 +38,7 @@ def open_results(folder: str | PathLike[str], *, lazy: bool = False) -> xr.Datas
                     dataset.load()
         except (OSError, ValueError, KeyError, RuntimeError) as error:
             if identity == _identity(store):
+                mend = f"`oodsweep collect {store.parent}` builds it from the memo"
                 raise InputError(f"{store} cannot be read ({error}); {mend}") from None
         if identity == _identity(store):  # else a run swapped the store while we read
             return dataset
