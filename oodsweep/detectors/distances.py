@@ -61,7 +61,9 @@ class Minkowski(_ToMean):
 
         def distance(rows: Floats) -> Floats:
             _scale_gaps(rows, mean, gaps := np.empty_like(rows), largest := np.empty(len(rows)))
-            return largest * np.einsum("ij->i", np.power(gaps, self.p, out=gaps)) ** (1 / self.p)
+            # A product of a few factors is much faster than a power.
+            factors = [gaps] * int(self.p) if self.p in (1, 2, 3, 4) else [np.power(gaps, self.p, out=gaps)]
+            return largest * np.einsum(",".join(["ij"] * len(factors)) + "->i", *factors) ** (1 / self.p)
 
         return map_rows(distance, queries)
 

@@ -41,7 +41,7 @@ def _row_blocks(rows: Floats) -> list[slice]:
     return blocks(len(rows), min(4096, max(512, 2**20 // rows.shape[1])))
 
 
-def _scatter(parts: "list[Training] | Classes", centre: Floats, *, about_centre: bool = False) -> Scatter:
+def sum_scatter(parts: "list[Training] | Classes", centre: Floats, *, about_centre: bool = False) -> Scatter:
     from scipy.linalg.blas import dsyrk
 
     matrix, squares, means = np.zeros((len(centre),) * 2, order="F"), [], 0
@@ -63,7 +63,7 @@ def _scatter(parts: "list[Training] | Classes", centre: Floats, *, about_centre:
 
 @fact
 def own_scatter(train: Training) -> Scatter:
-    return _scatter([train], moments(train).mean)
+    return sum_scatter([train], moments(train).mean)
 
 
 @fact
@@ -75,7 +75,7 @@ def _grand_mean(classes: Classes) -> Floats:
 @fact
 def class_scatter(classes: Classes, total: bool) -> Scatter:
     """Sum the scatter within all classes, or with `total` that of all rows about their one mean."""
-    return _scatter(classes, _grand_mean(classes), about_centre=total)
+    return sum_scatter(classes, _grand_mean(classes), about_centre=total)
 
 
 def _ledoit_wolf(scatter: Scatter) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from annotated_types import Ge
 
 from oodsweep.detectors.columns import moments
+from oodsweep.detectors.gaussians import sum_scatter
 from oodsweep.detectors.measure import FLOP, FOLDS, Measure, Size, Work
 from oodsweep.detectors.rows import Queries, Training, fact, lengths, map_rows
 from oodsweep.errors import UndefinedError
@@ -17,19 +18,18 @@ _BLOCK = 2**20
 
 @fact
 def _directions(train: Training, count: int, centred: bool) -> Floats:
-    """Return the first right singular vectors of the training rows, as columns."""
-    origin = moments(train).mean if centred else 0
-    parts = blocks(train.n, max(train.d, _BLOCK // train.d))
+    """Return the first `count` right singular vectors of the training rows, as columns; all d if they came along."""
+    origin = moments(train).mean if centred else np.zeros(train.d)
     if train.n >= train.d:
-        gram: Any = sum((rows := train.rows[part] - origin).T @ rows for part in parts)
+        gram = sum_scatter([train], origin, about_centre=True).matrix
     else:
         gram = (rows := train.rows - origin) @ rows.T
     values, vectors = _leading_eigenvectors(gram, count)
-    if len(values) == count and values[0] > 1e-6 * values[-1]:
-        return vectors if train.n >= train.d else rows.T @ vectors / np.sqrt(values)
+    if len(values) >= count and values[count - 1] > 1e-6 * values[0]:
+        return vectors if train.n >= train.d else rows.T @ vectors[:, :count] / np.sqrt(values[:count])
     # A Gram matrix squares the condition number; these directions are too faint for that.
     triangle: Any = np.empty((0, train.d))
-    for part in parts:
+    for part in blocks(train.n, max(train.d, _BLOCK // train.d)):
         triangle = np.linalg.qr(np.vstack([triangle, train.rows[part] - origin]), mode="r")
     _, values, vectors = np.linalg.svd(triangle, full_matrices=False)
     if len(values) < count or values[count - 1] <= 1e-13 * values[0]:
@@ -38,12 +38,13 @@ def _directions(train: Training, count: int, centred: bool) -> Floats:
 
 
 def _leading_eigenvectors(gram: Floats, count: int) -> tuple[Floats, Floats]:
-    if count * 10 > len(gram):
-        values, vectors = np.linalg.eigh(gram)
-        return values[-count:], np.ascontiguousarray(vectors[:, -count:])
     from scipy.linalg import eigh
 
-    return eigh(gram, subset_by_index=(len(gram) - count, len(gram) - 1))
+    if count * 10 > len(gram):
+        values, vectors = eigh(gram, driver="evd")
+    else:
+        values, vectors = eigh(gram, subset_by_index=(len(gram) - count, len(gram) - 1))
+    return values[::-1], np.ascontiguousarray(vectors[:, ::-1])
 
 
 def _work(size: Size, count: int) -> tuple[float, float]:
@@ -65,12 +66,12 @@ class Residual(Measure):
         dim, mean = train.d // 2 if self.dim is None else self.dim, moments(train).mean
         if dim >= train.d:
             raise UndefinedError("no dimension is left outside the principal directions; lower dim")
-        top = _directions(train, dim, True) if dim else np.empty((train.d, 0))
+        basis = _directions(train, dim, True) if dim else np.empty((train.d, 0))
+        top, rest = basis[:, :dim], basis[:, dim:]
 
         def outside(rows: Floats) -> Floats:
             centred = rows - mean
-            centred -= centred @ top @ top.T
-            return lengths(centred)
+            return lengths(centred @ rest if 0 < rest.shape[1] < 2 * dim else centred - centred @ top @ top.T)
 
         return map_rows(outside, queries, size=512, work=dim * train.d // 20)
 
