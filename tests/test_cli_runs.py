@@ -53,6 +53,7 @@ def test_an_unfinished_run_gives_what_is_there_not_the_run_before(cli, command):
     ds = xr.open_zarr("runs/small/results.zarr", chunks=None)
     assert (ds.status.sel(h=3) == "pending").all()
     assert ds.auroc.count() == 5
+    assert "4 pending" in cli("collect runs/small")
 
 
 @pytest.mark.usefixtures("_grown_and_interrupted")
@@ -69,6 +70,13 @@ def test_the_studys_plot_table_is_the_default(cli, monkeypatch):
     cli("run small.toml --plot")
     cli("plot runs/small --x n")
     assert ["F1" in axes.get_ylabel() + axes.figure.get_supylabel() for axes in drawn] == [True, False]
+
+
+def test_a_table_prints_under_an_ascii_locale(cli):
+    Path("small.toml").write_text(STUDY.replace("d = 5", "d = 5, seed = [0, 1]"))
+    cli("run small.toml")
+    command = [sys.executable, "-m", "oodsweep", "show", "runs/small"]
+    assert b"mean ? sd" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
 
 
 def test_detectors_lists_them_all(cli):
