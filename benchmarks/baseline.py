@@ -11,7 +11,7 @@ from joblib import Parallel, delayed
 from peers import PLAIN
 from sklearn.metrics import average_precision_score, roc_curve
 
-from oodsweep.labels import parse_label
+from oodsweep._core.parsing import parse_label
 
 GENERATORS = {
     "gaussian": lambda rng, size: rng.standard_normal(size),

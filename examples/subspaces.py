@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 import oodsweep
+from oodsweep.generators.class_labels import is_known
 from oodsweep.generators.energy import energy_shares
 from oodsweep.generators.files import FeatureFile, read_features, write_features
-from oodsweep.generators.labels import is_known
 from oodsweep.results.tables import show
 
 SAMPLES = (1, 10, 50)

@@ -11,10 +11,15 @@ from oodsweep.errors import InputError, RunError, UndefinedError
 if TYPE_CHECKING:
     from oodsweep import detectors
     from oodsweep.api import plan, run
-    from oodsweep.results.reading import open_results
-    from oodsweep.sweep.cell import scores
+    from oodsweep.experiments.simulated.raw_scores import scores
+    from oodsweep.results.store.reading import open_results
 
-_HOMES = {"run": "api", "plan": "api", "open_results": "results.reading", "scores": "sweep.cell"}
+_HOMES = {
+    "run": "api",
+    "plan": "api",
+    "open_results": "results.store.reading",
+    "scores": "experiments.simulated.raw_scores",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,11 +2,17 @@
 
 import warnings
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from oodsweep._core.parsing import table
+from oodsweep.cluster.base import Site
+from oodsweep.cluster.sites import choose_site
 from oodsweep.errors import last_line
-from oodsweep.sweep.driver import open_run, plan_study, run_study
-from oodsweep.sweep.study import StudyLike
+from oodsweep.experiments import load_study
+from oodsweep.results.store.folder import RunFolder
+from oodsweep.sweep.driver import plan_study, run_study
+from oodsweep.sweep.study import Study, StudyLike, read_toml
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -35,8 +41,8 @@ def run(
     loaded, folder, site = open_run(study, out, cluster, client=client, workers=workers, local=local)
     ledger, _ = run_study(loaded, folder, site, fuse=fuse, quiet=quiet)
 
-    from oodsweep.results.layout import Status
-    from oodsweep.results.reading import open_results
+    from oodsweep.results.store.layout import Status
+    from oodsweep.results.store.reading import open_results
 
     if failed := ledger.reasons(Status.FAILED):
         cause = last_line(next(iter(failed)))
@@ -52,3 +58,16 @@ def plan(
     """Say what `run` would compute, why, at what cost, and with which job script."""
     loaded, folder, site = open_run(study, out, cluster)
     return plan_study(loaded, folder, site).summary() | {"job_script": site.job_script(folder.path)}
+
+
+def open_run(
+    source: StudyLike, out: str | PathLike[str] | None, cluster: StudyLike | None = None, **choice: Any
+) -> tuple[Study, RunFolder, Site]:
+    """Read a study, and find its folder and its site. `cluster`, a file or a dict, replaces the study's table."""
+    study = load_study(source)
+    if cluster is None:
+        options = study.tables.get("cluster", {})
+    else:
+        given = read_toml(Path(cluster))[0] if isinstance(cluster, str | PathLike) else cluster
+        options = table(given, "the cluster").get("cluster", given)
+    return study, RunFolder(Path("runs", study.name) if out is None else Path(out)), choose_site(options, **choice)

@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 from sklearn import metrics
 from sklearn.covariance import ledoit_wolf_shrinkage
 
-from oodsweep.labels import parse_label
+from oodsweep._core.parsing import parse_label
 
 
 class Undefined(Exception):

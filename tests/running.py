@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import psutil
 import xarray as xr
 
-from oodsweep.results.status import run_status
+from oodsweep.results.store.status import run_status
 
 PATIENCE = 240
 CELLS = 24

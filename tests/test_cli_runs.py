@@ -12,7 +12,7 @@ import xarray as xr
 
 import oodsweep
 from oodsweep.detectors.registry import MEASURES
-from oodsweep.results.layout import STATUS_NAMES
+from oodsweep.results.store.layout import STATUS_NAMES
 
 STUDY = (
     'grid = { n = [4, 20], d = 5, h = [1, 2], detector = ["md", "knn"] }\nexclude = { n = 20, h = 2, detector = "md" }'
@@ -58,7 +58,7 @@ def test_an_unfinished_run_gives_what_is_there_not_the_run_before(cli, command):
 
 @pytest.mark.usefixtures("_grown_and_interrupted")
 def test_a_dataset_that_cannot_be_brought_up_to_date_opens_with_a_warning(monkeypatch):
-    monkeypatch.setattr("oodsweep.results.dataset.write_dataset", Mock(side_effect=PermissionError("read-only")))
+    monkeypatch.setattr("oodsweep.results.store.dataset.write_dataset", Mock(side_effect=PermissionError("read-only")))
     with pytest.warns(UserWarning, match="may lag behind its memo.*read-only"):
         assert oodsweep.open_results("runs/small").h.values.tolist() == [1, 2]
 

@@ -85,7 +85,9 @@ def test_scores_are_asked_for_one_whole_cell(folder, saved, monkeypatch):
             dict.fromkeys(["train", "known", "unknown"], ("row", np.arange(3.0))) | {"threshold": thresholds}
         )
 
-    monkeypatch.setitem(sys.modules, "oodsweep.sweep.cell", SimpleNamespace(cell_scores=cell_scores))
+    monkeypatch.setitem(
+        sys.modules, "oodsweep.experiments.simulated.raw_scores", SimpleNamespace(cell_scores=cell_scores)
+    )
     output = call("plot", folder, "--kind scores -s d=100 -s h=8 -s detector=md -s tpr=0.99")
     assert "Axes left to fix: seed." in output
     assert saved[0].axes[0].lines[0].get_xdata()[0] == 2

@@ -83,10 +83,10 @@ def train_subspaces(
     seed: Seed = 0,
 ) -> None:
     """Train each class onto a line through the origin, and write features sampled with dropout on."""
-    from oodsweep.generators.blame import blame
+    from oodsweep.generators._formats.faults import blame
+    from oodsweep.generators.class_labels import is_known
     from oodsweep.generators.energy import energy_shares
     from oodsweep.generators.files import FeatureFile, check_same_space, read_features, write_features
-    from oodsweep.generators.labels import is_known
 
     targets = _targets([train, *others], out)
     source = FeatureFile(train, labels=labels)

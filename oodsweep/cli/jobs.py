@@ -12,7 +12,7 @@ app = typer.Typer()
 @app.command()
 def submit(study: StudyPath, out: Out = None, cluster: ClusterFile = None, no_fuse: NoFuse = False) -> None:
     """Run a study with the driver as a batch job, so that you can log out."""
-    from oodsweep.sweep.driver import open_run
+    from oodsweep.api import open_run
     from oodsweep.sweep.submission import submit_study
 
     loaded, folder, site = open_run(study, out, cluster)
@@ -25,7 +25,7 @@ def submit(study: StudyPath, out: Out = None, cluster: ClusterFile = None, no_fu
 @app.command()
 def cancel(folder: Folder) -> None:
     """Stop a run's driver and its jobs, and no others. Finished cells are kept."""
-    from oodsweep.results.folder import RunFolder
+    from oodsweep.results.store.folder import RunFolder
     from oodsweep.sweep.jobs import cancel_run
 
     driver, jobs = cancel_run(RunFolder(folder))
@@ -41,11 +41,12 @@ def cancel(folder: Folder) -> None:
 @app.command(hidden=True, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def drive(folder: Folder) -> None:
     """Run one round of a submitted study; this is what the driver job calls."""
-    from oodsweep.results.folder import RunFolder
+    from oodsweep.experiments import load_study
+    from oodsweep.results.store.folder import RunFolder
     from oodsweep.sweep.submission import run_round
 
     started, paths = time.monotonic(), RunFolder(folder)
-    if isinstance(outcome := run_round(paths), str):
+    if isinstance(outcome := run_round(paths, load_study), str):
         print(f"Near the time limit; job {outcome} carries on.")
     else:
         print_outcome(paths, *outcome, time.monotonic() - started)

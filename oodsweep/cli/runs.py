@@ -14,8 +14,8 @@ from oodsweep.errors import InputError, last_line, unknown_name
 from oodsweep.studies import shipped
 
 if TYPE_CHECKING:
-    from oodsweep.results.folder import RunFolder
-    from oodsweep.results.ledger import Ledger
+    from oodsweep.results.store.folder import RunFolder
+    from oodsweep.results.store.states import Ledger
 
 app = typer.Typer()
 
@@ -89,7 +89,8 @@ def run(
     plot: Annotated[bool, typer.Option("--plot", help="Then print a table and draw DIR/plot.png.")] = False,
 ) -> None:
     """Compute the cells that the memo lacks, and write the dataset."""
-    from oodsweep.sweep.driver import open_run, run_study
+    from oodsweep.api import open_run
+    from oodsweep.sweep.driver import run_study
 
     started = time.monotonic()
     loaded, folder, site = open_run(study, out, cluster, client=scheduler, workers=workers, local=local)
@@ -105,8 +106,8 @@ def run(
 @app.command()
 def status(folder: Folder, as_json: AsJson = False) -> None:
     """Count a run's cells by status, with reasons, rate, time left and batch jobs. Safe during a run."""
-    from oodsweep.results.folder import RunFolder
-    from oodsweep.results.status import run_status
+    from oodsweep.results.store.folder import RunFolder
+    from oodsweep.results.store.status import run_status
     from oodsweep.sweep.jobs import describe_jobs
 
     found = run_status(folder) | describe_jobs(RunFolder(folder))
@@ -133,8 +134,8 @@ def status(folder: Folder, as_json: AsJson = False) -> None:
 @app.command()
 def collect(folder: Folder) -> None:
     """Rebuild the dataset from the memo, with pending cells as NaN."""
-    from oodsweep.results.folder import RunFolder
-    from oodsweep.results.status import run_status
+    from oodsweep.results.store.folder import RunFolder
+    from oodsweep.results.store.status import run_status
 
     paths = RunFolder(folder)
     paths.collect()
@@ -157,7 +158,7 @@ def _duration(seconds: float) -> str:
 
 
 def _print_cells(found: dict[str, Any]) -> None:
-    from oodsweep.results.layout import STATUS_NAMES
+    from oodsweep.results.store.layout import STATUS_NAMES
 
     print(f"{found['cells']:,} cells: " + ", ".join(f"{found[name]:,} {name}" for name in STATUS_NAMES))
     for name, reasons in found["reasons"].items():
@@ -174,7 +175,7 @@ def _print_cells(found: dict[str, Any]) -> None:
 
 def print_outcome(folder: "RunFolder", ledger: "Ledger", computed: int, seconds: float) -> None:
     """Sum up a run, and exit with 1 unless it is complete."""
-    from oodsweep.results.status import describe
+    from oodsweep.results.store.status import describe
 
     found = describe(ledger)
     _print_cells(found)

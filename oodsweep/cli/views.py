@@ -124,7 +124,7 @@ def export(
 
 
 def _open(folder: Path) -> "xr.Dataset":
-    from oodsweep.results.reading import open_results
+    from oodsweep.results.store.reading import open_results
 
     return open_results(folder, lazy=True)
 
@@ -143,10 +143,10 @@ def _scores(folder: Path, ds: "xr.Dataset", *, sel: dict[str, list[str]]) -> "Pl
     if ds.attrs.get("experiment") != "detection":
         raise InputError("--kind scores needs a run of the detection experiment")
 
+    from oodsweep.experiments.simulated.raw_scores import cell_scores
     from oodsweep.results.score_plots import score_plot
     from oodsweep.results.selection import select
     from oodsweep.results.slices import one_cell
-    from oodsweep.sweep.cell import cell_scores
 
     ds = select(ds, sel)
     cell, note = one_cell(ds)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oodsweep.cluster.pool import Capacity, Node, Pool, Site
+from oodsweep.cluster.base import Capacity, Node, Pool, Site
 from oodsweep.errors import InputError, RunError
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from annotated_types import Interval
 
-from oodsweep.cluster.pool import Capacity, Node, Pool, Site
+from oodsweep.cluster.base import Capacity, Node, Pool, Site
 from oodsweep.errors import RunError
 
 if TYPE_CHECKING:

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+from oodsweep._core.parsing import build, fold, table
 from oodsweep.cluster.attached import Attached, Remote
+from oodsweep.cluster.base import Site
+from oodsweep.cluster.batch.queue import KINDS
 from oodsweep.cluster.local import Local
-from oodsweep.cluster.pool import Site
-from oodsweep.cluster.queue import KINDS
 from oodsweep.errors import InputError, unknown_name
-from oodsweep.labels import build, fold, table
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -32,6 +32,6 @@ def choose_site(
         return build(Local, options, "[cluster]")
     if kind not in KINDS:
         raise unknown_name("kind of cluster", kind, ["local", *KINDS])
-    from oodsweep.cluster.batch import Batch
+    from oodsweep.cluster.batch.site import Batch
 
     return build(Batch, options | {"kind": kind}, "[cluster]")

@@ -10,14 +10,14 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
-from oodsweep.detectors.columns import moments
+from oodsweep._core.arrays import Floats
+from oodsweep._core.parsing import check_value, parameters
+from oodsweep.detectors._kernels.columns import moments
 from oodsweep.detectors.measure import Fitted, Measure
 from oodsweep.detectors.registry import MEASURES
 from oodsweep.detectors.rows import Classes, Queries, Training
 from oodsweep.detectors.thresholds import accepted_up_to, quantiles, tukey_fence
 from oodsweep.errors import InputError, UndefinedError, unknown_name
-from oodsweep.kernels import Floats
-from oodsweep.labels import check_value, parameters
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, TypeVar, dataclass_transform
 
-from oodsweep.detectors import angles, depth, directions, distances, mahalanobis, neighbours, subspaces
+from oodsweep._core.parsing import build, parse_label
 from oodsweep.detectors.estimator import Detector
+from oodsweep.detectors.measures import angles, depth, directions, distances, mahalanobis, neighbours, subspaces
 from oodsweep.detectors.registry import MEASURES, make_measure
 from oodsweep.errors import InputError
-from oodsweep.labels import build, parse_label
 
 D = TypeVar("D", bound=type[Detector])
 ESTIMATORS: dict[str, type[Detector]] = {}

@@ -6,9 +6,9 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 from annotated_types import Interval
 
+from oodsweep._core.arrays import Floats
 from oodsweep.detectors.rows import Queries, Training
 from oodsweep.errors import UndefinedError
-from oodsweep.kernels import Floats
 
 FOLDS = 5
 Count = Annotated[int, Interval(ge=1, le=1_000_000)]

@@ -6,12 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from oodsweep.detectors import angles, depth, directions, distances, mahalanobis, neighbours, subspaces
-from oodsweep.detectors.foreign import Foreign
+from oodsweep._core.parsing import Label, build, parse_label
 from oodsweep.detectors.measure import Measure
+from oodsweep.detectors.measures import angles, depth, directions, distances, mahalanobis, neighbours, subspaces
+from oodsweep.detectors.plugin_measure import Foreign
 from oodsweep.errors import InputError, unknown_name
-from oodsweep.labels import Label, build, parse_label
-from oodsweep.plugins import find_plugin
+from oodsweep.plugins.loading import find_plugin
 
 MEASURES: dict[str, type[Measure]] = {
     measure.name: measure

@@ -9,7 +9,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from oodsweep.kernels import Floats, by_rows
+from oodsweep._core.arrays import Floats
+from oodsweep._core.threads import by_rows
 
 F = TypeVar("F", bound=Callable[..., Any])
 _NO_SHIFT = np.zeros(1)

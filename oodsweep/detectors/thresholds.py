@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from oodsweep.kernels import Floats, compiled
+from oodsweep._core.arrays import Floats
+from oodsweep._core.compiled import compiled
 
 TIE = 1e-11
 """Scores this close, relatively, are equal in theory and differ by rounding."""

@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from oodsweep.errors import InputError
-from oodsweep.generators.blame import blame
-from oodsweep.generators.labels import label_array
-from oodsweep.generators.tables import read_table, take_column, take_labels
+from oodsweep.generators._formats.faults import blame
+from oodsweep.generators._formats.tables import read_table, take_column, take_labels
+from oodsweep.generators.class_labels import label_array
 
 Kind = Literal["texts", "images"]
 

@@ -11,9 +11,9 @@ import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from oodsweep.errors import InputError, import_extra
-from oodsweep.generators.blame import blame
+from oodsweep.generators._formats.faults import blame
+from oodsweep.generators.class_labels import is_known
 from oodsweep.generators.corpora import Corpus, Kind, open_image
-from oodsweep.generators.labels import is_known
 
 Encode = Callable[[list[str]], np.ndarray]
 """Maps a batch of texts, or of the paths of images, to one row each."""

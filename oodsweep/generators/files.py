@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oodsweep.atomic import replacing
+from oodsweep._core.atomic import replacing
 from oodsweep.errors import InputError, unknown_name
-from oodsweep.generators.arrays import SPACE_KEY, read_npy, read_npz
-from oodsweep.generators.blame import blame
-from oodsweep.generators.labels import label_array
-from oodsweep.generators.tables import TABLE_SUFFIXES, read_table, table_rows, take_column, take_labels
+from oodsweep.generators._formats.arrays import SPACE_KEY, read_npy, read_npz
+from oodsweep.generators._formats.faults import blame
+from oodsweep.generators._formats.tables import TABLE_SUFFIXES, read_table, table_rows, take_column, take_labels
+from oodsweep.generators.class_labels import label_array
 
 _SUMMARY_LABELS = {"total", "totals", "sum", "mean", "average"}
 _SCANNED_VALUES = 2**22  # at a time, so that checking a mapped file takes little memory

@@ -10,10 +10,10 @@ import numpy as np
 from annotated_types import Ge
 from numpy.typing import NDArray
 
+from oodsweep._core.parsing import check_value, listed, table
 from oodsweep.errors import InputError, unknown_name
+from oodsweep.generators.class_labels import label_text
 from oodsweep.generators.files import FeatureFile, Features, check_same_space, content_digest, read_features
-from oodsweep.generators.labels import label_text
-from oodsweep.labels import check_value, listed, table
 
 HELD_OUT = "held_out"
 _FILE_KEYS = ("path", "features", "labels")

@@ -5,8 +5,8 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
+from oodsweep._core.arrays import Floats
 from oodsweep.errors import UndefinedError
-from oodsweep.kernels import Floats
 
 
 class Shape(NamedTuple):

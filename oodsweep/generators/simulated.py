@@ -9,10 +9,10 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from annotated_types import Gt
 
+from oodsweep._core.arrays import Floats
+from oodsweep._core.parsing import Label, build, parse_label
 from oodsweep.errors import InputError, unknown_name
-from oodsweep.kernels import Floats
-from oodsweep.labels import Label, build, parse_label
-from oodsweep.plugins import Plugin, find_plugin
+from oodsweep.plugins.loading import Plugin, find_plugin
 
 
 @dataclass(frozen=True)

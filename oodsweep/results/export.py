@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
-from oodsweep.atomic import replacing
+from oodsweep._core.atomic import replacing
 from oodsweep.errors import InputError, import_extra
 from oodsweep.results.output import destination
 from oodsweep.results.selection import Selection, find_metrics, metrics, select, widest_metric

@@ -9,7 +9,7 @@ import matplotlib as mpl
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
-from oodsweep.atomic import replacing
+from oodsweep._core.atomic import replacing
 from oodsweep.results.output import destination
 
 paper_style = mpl.rc_context(

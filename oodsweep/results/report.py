@@ -13,11 +13,11 @@ import numpy as np
 import xarray as xr
 from plotly.offline import get_plotlyjs
 
-from oodsweep.atomic import replacing
-from oodsweep.results.layout import STATUS_NAMES
+from oodsweep._core.atomic import replacing
 from oodsweep.results.output import destination
 from oodsweep.results.selection import Selection, find_metric, is_numeric, labels, metrics, select
 from oodsweep.results.slices import average, has_classes, long_name, pin, trend_axes
+from oodsweep.results.store.layout import STATUS_NAMES
 from oodsweep.results.styles import DASHES, MARKERS, is_ladder, spans_decades, styles
 
 _MAX_VALUES = 4_000_000

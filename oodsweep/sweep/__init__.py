@@ -1,1 +1,1 @@
-"""Studies, the engine that runs them, and the experiments."""
+"""The engine: from a study to its cells, their tasks and the workers. It knows nothing of what a cell computes."""

@@ -4,52 +4,36 @@ import dataclasses
 import importlib.metadata
 import json
 import logging
-import os
 import platform
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import oodsweep
-from oodsweep.atomic import write_whole
-from oodsweep.cluster.pool import Site
-from oodsweep.cluster.queue import slurm_job_is_over
-from oodsweep.cluster.sites import choose_site
+from oodsweep._core.atomic import write_whole
+from oodsweep.cluster.base import Site
+from oodsweep.cluster.batch.queue import slurm_job_is_over
 from oodsweep.errors import InputError, RunError
-from oodsweep.labels import table
-from oodsweep.results.claim import Claim
-from oodsweep.results.folder import RunFolder
-from oodsweep.results.layout import Layout, Status
-from oodsweep.results.ledger import Ledger, survey
+from oodsweep.results.store.folder import RunFolder
+from oodsweep.results.store.layout import Layout, Status
+from oodsweep.results.store.lock import Claim
+from oodsweep.results.store.states import Ledger, survey
 from oodsweep.sweep.grid import Grid, expand
 from oodsweep.sweep.jobs import clear_leftovers, refuse_queued_driver
 from oodsweep.sweep.planner import Estimator, Plan, make_plan
 from oodsweep.sweep.progress import Progress
-from oodsweep.sweep.study import Study, StudyLike, load_study, read_toml
+from oodsweep.sweep.study import Study
 from oodsweep.sweep.worker import Result
 
 if TYPE_CHECKING:
-    from oodsweep.results.memo import Memo  # SQLAlchemy is loaded once the workers are on their way
+    from oodsweep.results.store.memo import Memo  # SQLAlchemy is loaded once the workers are on their way
 
 logger = logging.getLogger("oodsweep")
 
 _COMMIT_SECONDS = 0.8
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "dask", "distributed", "xarray", "zarr")
-
-
-def open_run(
-    source: StudyLike, out: str | os.PathLike[str] | None, cluster: StudyLike | None = None, **choice: Any
-) -> tuple[Study, RunFolder, Site]:
-    """Read a study, and find its folder and its site. `cluster`, a file or a dict, replaces the study's table."""
-    study = load_study(source)
-    if cluster is None:
-        options = study.tables.get("cluster", {})
-    else:
-        given = read_toml(Path(cluster))[0] if isinstance(cluster, str | os.PathLike) else cluster
-        options = table(given, "the cluster").get("cluster", given)
-    return study, RunFolder(Path("runs", study.name) if out is None else Path(out)), choose_site(options, **choice)
 
 
 def plan_study(study: Study, folder: RunFolder, site: Site) -> Plan:
@@ -144,7 +128,7 @@ def _logging_to(file: Path) -> Iterator[None]:
 
 
 def _compute(plan: Plan, site: Site, folder: RunFolder, memo: "Memo", claim: Claim, *, fuse: bool, quiet: bool) -> None:
-    from oodsweep.results.memo import Block
+    from oodsweep.results.store.memo import Block
     from oodsweep.sweep.runner import Runner
 
     layout, summary, estimator = plan.grid.layout, plan.summary(), Estimator(plan.grid)
@@ -179,7 +163,7 @@ def _compute(plan: Plan, site: Site, folder: RunFolder, memo: "Memo", claim: Cla
         Progress(folder, summary["distinct"], cost, quiet=quiet) as progress,
         site.start(folder.path, len(plan.tasks)) as pool,
     ):
-        importlib.import_module("oodsweep.results.dataset")  # Zarr loads while the workers start
+        importlib.import_module("oodsweep.results.store.dataset")  # Zarr loads while the workers start
         try:
             Runner(plan, pool, deliver, fuse=fuse).run(tick)
         finally:

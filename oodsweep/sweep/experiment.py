@@ -9,9 +9,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from oodsweep._core.parsing import check_value, fold
 from oodsweep.errors import unknown_name
-from oodsweep.labels import check_value, fold
-from oodsweep.results.layout import Variable
+from oodsweep.results.store.layout import Variable
 
 Outcome = tuple[Sequence[int], NDArray[np.float64] | BaseException]
 """Positions in a task's members, and either a row of values for each or what went wrong for all of them."""

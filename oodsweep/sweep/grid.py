@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oodsweep._core.parsing import check_value, listed, table
 from oodsweep.errors import InputError
-from oodsweep.labels import check_value, listed, table
-from oodsweep.results.layout import Key, Layout
+from oodsweep.results.store.layout import Key, Layout
 from oodsweep.sweep.experiment import Axis, Choice, Experiment, Part
 from oodsweep.sweep.study import Study
 

@@ -4,11 +4,11 @@ import logging
 from contextlib import suppress
 from typing import Any
 
-from oodsweep.atomic import remove
-from oodsweep.cluster.queue import DRIVER_LOG, KEYS_PREFIX, ROLES, Queue, log_file, log_tail, slurm_job_is_over
+from oodsweep._core.atomic import remove
+from oodsweep.cluster.batch.queue import DRIVER_LOG, KEYS_PREFIX, ROLES, Queue, log_file, log_tail, slurm_job_is_over
 from oodsweep.errors import InputError, RunError
-from oodsweep.results.claim import Claim, dismiss
-from oodsweep.results.folder import RunFolder
+from oodsweep.results.store.folder import RunFolder
+from oodsweep.results.store.lock import Claim, dismiss
 
 logger = logging.getLogger("oodsweep")
 

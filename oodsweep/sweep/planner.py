@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from rich.filesize import decimal
 
-from oodsweep.cluster.pool import Capacity
-from oodsweep.results.layout import Status
-from oodsweep.results.ledger import Ledger
+from oodsweep.cluster.base import Capacity
+from oodsweep.results.store.layout import Status
+from oodsweep.results.store.states import Ledger
 from oodsweep.sweep.experiment import Cost
 from oodsweep.sweep.grid import Grid
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any, Self
 
-from oodsweep.atomic import write_whole
-from oodsweep.results.folder import RunFolder
+from oodsweep._core.atomic import write_whole
+from oodsweep.results.store.folder import RunFolder
 
 _LINE_SECONDS = 30.0
 

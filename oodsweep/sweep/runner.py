@@ -16,10 +16,10 @@ from dataclasses import dataclass
 import cloudpickle
 from distributed import KilledWorker
 
-from oodsweep.cluster.pool import Node, Pool
+from oodsweep._core.digests import own_code
+from oodsweep.cluster.base import Node, Pool
 from oodsweep.errors import RunError
-from oodsweep.fingerprints import own_code
-from oodsweep.results.layout import Status
+from oodsweep.results.store.layout import Status
 from oodsweep.sweep.planner import Estimator, Plan, Task
 from oodsweep.sweep.worker import RefusedError, Result, run_batch
 

@@ -1,20 +1,17 @@
 """Read a study from a file or a dict, and find its experiment."""
 
-import importlib
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from oodsweep import studies
-from oodsweep.errors import InputError, unknown_name
-from oodsweep.labels import build, fold, table
+from oodsweep._core.parsing import build, table
+from oodsweep.errors import InputError
 from oodsweep.sweep.experiment import Experiment
 
-EXPERIMENTS = ("detection", "overlap", "estimation", "features")
-"""Each is the class of that name in the module of that name."""
 MAX_BYTES = 16 * 2**20
 
 StudyLike = str | PathLike[str] | Mapping[str, Any]
@@ -67,7 +64,7 @@ def _offending_line(text: str, message: str) -> str:
     return f"\n    {line}" + ('\nUse straight quotes: "knn".' if set(line) & set("\u201c\u201d\u2018\u2019") else "")
 
 
-def load_study(source: StudyLike) -> Study:
+def read_study(source: StudyLike, find_experiment: Callable[[Any], type[Experiment]]) -> Study:
     """Read a study: a file, a shipped one by name, or a dict. Paths are relative to the file, else to here."""
     if isinstance(source, Mapping):
         content, text, name, base = source, None, "study", Path.cwd()
@@ -77,7 +74,7 @@ def load_study(source: StudyLike) -> Study:
         name, base = path.stem, path.absolute().parent
     else:
         raise InputError(f"a study is the path of a TOML file or a dict, not {source!r:.60}")
-    kind = _experiment_class(table(content, "the study").get("experiment", "detection"))
+    kind = find_experiment(table(content, "the study").get("experiment"))
     tables = table(content, "the study", ("experiment", "grid", "exclude", "cluster", "plot", *kind.tables))
     if "plot" in tables:
         given = asdict(build(PlotOptions, tables["plot"], "[plot]"))
@@ -85,11 +82,3 @@ def load_study(source: StudyLike) -> Study:
     if "grid" not in tables:
         raise InputError("the study has no [grid]; `oodsweep init` writes an example")
     return Study(name, kind(tables, base), tables, base, text)
-
-
-def _experiment_class(given: Any) -> type[Experiment]:
-    if callable(given) or (isinstance(given, str) and ":" in given):
-        name = "function"
-    elif (name := fold(str(given))) not in EXPERIMENTS:
-        raise unknown_name("experiment", given, EXPERIMENTS)
-    return getattr(importlib.import_module(f"oodsweep.sweep.{name}"), name.capitalize())

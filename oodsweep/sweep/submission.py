@@ -5,22 +5,23 @@ import dataclasses
 import json
 import time
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
 
-from oodsweep.atomic import write_whole
-from oodsweep.cluster.batch import Batch, margin, whole_minutes
-from oodsweep.cluster.pool import Capacity, OutOfTimeError, Pool, Site
-from oodsweep.cluster.queue import DRIVER_LOG, Queue, log_file
+from oodsweep._core.atomic import write_whole
+from oodsweep._core.parsing import build
+from oodsweep.cluster.base import Capacity, OutOfTimeError, Pool, Site
+from oodsweep.cluster.batch.queue import DRIVER_LOG, Queue, log_file
+from oodsweep.cluster.batch.site import Batch, margin, whole_minutes
 from oodsweep.errors import InputError, RunError
-from oodsweep.labels import build
-from oodsweep.results.folder import RunFolder, read_record
-from oodsweep.results.ledger import Ledger
+from oodsweep.results.store.folder import RunFolder, read_record
+from oodsweep.results.store.states import Ledger
 from oodsweep.sweep.driver import claimed, plan_study, prepare, run_study
 from oodsweep.sweep.grid import expand
 from oodsweep.sweep.jobs import refuse_queued_driver
-from oodsweep.sweep.study import Study, load_study
+from oodsweep.sweep.study import Study, StudyLike
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +54,7 @@ def submit_study(study: Study, base: Path, folder: RunFolder, site: Site, *, fus
     """Queue a driver for a study whose file is in `base`; return the job's id, or None if there is nothing to do."""
     if not isinstance(site, Batch):
         raise InputError('submit needs a batch scheduler: set kind = "slurm" in [cluster], or give --cluster FILE')
-    from oodsweep.cluster.scripts import driver_script
+    from oodsweep.cluster.batch.scripts import driver_script
 
     grid = expand(study)
     refuse_queued_driver(folder)
@@ -68,7 +69,7 @@ def submit_study(study: Study, base: Path, folder: RunFolder, site: Site, *, fus
         return _queue_round(folder)
 
 
-def run_round(folder: RunFolder) -> tuple[Ledger, int] | str:
+def run_round(folder: RunFolder, load_study: Callable[[StudyLike], Study]) -> tuple[Ledger, int] | str:
     """Be the driver job. Return what `run_study` does or, if time runs out, the id of the job that carries on."""
     started = time.monotonic() - (time.time() - psutil.Process().create_time())
     if not (order := read_record(folder.order)):

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from oodsweep._core.digests import own_code
 from oodsweep.errors import UndefinedError
-from oodsweep.fingerprints import own_code
-from oodsweep.results.layout import Status, width
+from oodsweep.results.store.layout import Status, width
 from oodsweep.sweep.experiment import Experiment
 
 

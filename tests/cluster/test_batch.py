@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import oodsweep
-from oodsweep.cluster.queue import Job, Queue
+from oodsweep.cluster.batch.queue import Job, Queue
 from oodsweep.cluster.sites import choose_site
 
 TABLE = {"queue": "short", "account": "lab", "cores": 4, "memory": "8GiB", "walltime": "1-02:30:00"}
@@ -87,7 +87,7 @@ def test_a_bad_table_is_refused_before_anything_is_submitted(lab, monkeypatch, o
 
 
 def test_a_cell_longer_than_a_job_is_reported(lab, monkeypatch):
-    monkeypatch.setattr("oodsweep.sweep.function.Function.cost", lambda *_: (100.0, 0))
+    monkeypatch.setattr("oodsweep.experiments.function.Function.cost", lambda *_: (100.0, 0))
     (misfit,) = oodsweep.plan(lab.study, lab.out, cluster={"kind": "slurm", "walltime": "1"})["cannot_fit"]
     assert "raise walltime" in misfit
 
@@ -121,4 +121,4 @@ def test_the_local_path_does_not_import_the_batch_machinery(lab):
     report = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
     imported = lab.call("run", "--workers", 1, before=report).split()
     assert "oodsweep.sweep.runner" in imported
-    assert not {"dask_jobqueue", "oodsweep.cluster.batch"} & set(imported)
+    assert not {"dask_jobqueue", "oodsweep.cluster.batch.site"} & set(imported)

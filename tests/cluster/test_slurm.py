@@ -16,7 +16,7 @@ import xarray as xr
 from running import CELLS, assert_closed_to_strangers, open_lab, wait_for
 
 import oodsweep
-from oodsweep.cluster.queue import ROLES, Queue
+from oodsweep.cluster.batch.queue import ROLES, Queue
 
 pytestmark = pytest.mark.slurm
 
@@ -174,7 +174,7 @@ def test_a_killed_driver_job_on_another_host_is_taken_over_by_a_local_run(lab):
     wait_for_driver_jobs(lab)
     lock.write_text(json.dumps(claim | {"machine": "elsewhere"}))
     lab.order(hold=None)
-    lab.call("run", "--local", before="import oodsweep.results.claim as c; c.STALE_SECONDS = 1e9")
+    lab.call("run", "--local", before="import oodsweep.results.store.lock as c; c.STALE_SECONDS = 1e9")
     lab.assert_finished()
     assert all(lab.calls()[x] == 1 for x in range(10))
 

@@ -9,9 +9,10 @@ from sklearn.neighbors import LocalOutlierFactor
 from threadpoolctl import threadpool_limits
 
 from oodsweep import UndefinedError
-from oodsweep.detectors import angles, make_detector
+from oodsweep.detectors import make_detector
+from oodsweep.detectors._kernels.search import neighbours, other_neighbours
+from oodsweep.detectors.measures import angles
 from oodsweep.detectors.rows import Queries, Training
-from oodsweep.detectors.search import neighbours, other_neighbours
 
 LARGE = {
     "tiles": lambda rng: rng.normal(size=(2600, 40)),

@@ -16,7 +16,7 @@ import xarray as xr
 from running import CELLS, MOST_CELLS, assert_closed_to_strangers, open_lab, undisturbed, wait_for
 
 import oodsweep
-from oodsweep.results.claim import STALE_SECONDS, Claim
+from oodsweep.results.store.lock import STALE_SECONDS, Claim
 
 TWO = "--workers", 2
 
@@ -243,7 +243,7 @@ def test_a_deleted_or_damaged_store_is_rebuilt(finished, victim, damage):
 
 
 def test_the_store_is_replaced_where_folders_cannot_be_exchanged(finished, monkeypatch):
-    monkeypatch.setattr("oodsweep.atomic.ctypes", SimpleNamespace(CDLL=lambda _: None))
+    monkeypatch.setattr("oodsweep._core.atomic.ctypes", SimpleNamespace(CDLL=lambda _: None))
     finished.write(CELLS - 1)
     oodsweep.run(finished.study, finished.out)
     finished.assert_finished(CELLS - 1)

@@ -5,7 +5,7 @@ import xarray as xr
 
 import oodsweep
 from oodsweep.cluster.local import Local
-from oodsweep.detectors.neighbours import NearestNeighbours
+from oodsweep.detectors.measures.neighbours import NearestNeighbours
 from oodsweep.generators.simulated import Gaussian
 
 GRID = {"n": [20, 30], "d": 4, "h": [1, 2], "seed": [0, 1], "detector": ["ed", "knn"]}

@@ -2,13 +2,13 @@
 
 import pytest
 
-from oodsweep.cluster.pool import Capacity, Node, Pool
-from oodsweep.results.ledger import survey
+from oodsweep.cluster.base import Capacity, Node, Pool
+from oodsweep.experiments import load_study
+from oodsweep.results.store.states import survey
 from oodsweep.sweep.experiment import Cost
 from oodsweep.sweep.grid import expand
 from oodsweep.sweep.planner import make_plan
 from oodsweep.sweep.runner import Runner
-from oodsweep.sweep.study import load_study
 
 
 def plan_of(grid, capacity, **options):
@@ -47,7 +47,7 @@ class OneNode(Pool):
 
 @pytest.mark.parametrize(("seeds", "room", "together", "cores"), [(4, 2, 2, 1), (3, 1.5, 1, 2), (1, 2, 1, 2)])
 def test_tasks_share_out_memory_and_cores(threads, monkeypatch, seeds, room, together, cores):
-    monkeypatch.setattr("oodsweep.sweep.detection.Detection.cost", lambda *_: Cost(1.0, 1e9))
+    monkeypatch.setattr("oodsweep.experiments.simulated.detection.Detection.cost", lambda *_: Cost(1.0, 1e9))
     plan = plan_of({"n": 30, "d": 3, "seed": range(seeds)}, Capacity(2))
     submitted, submit = [], Runner._submit
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import oodsweep
 from oodsweep.detectors import make_detector
+from oodsweep.experiments import load_study
 from oodsweep.studies import shipped
 from oodsweep.sweep.grid import expand
-from oodsweep.sweep.study import load_study
 
 GRID = {"n": 20, "d": 3, "h": 1, "detector": "ed"}
 TEXT = '[grid]\nn = [20, 30]\nd = 3\nh = 1\ndetector = ["knn(k=5)"]\n[settings]\nn_test = 50\n'

@@ -1,0 +1,1 @@
+"""Plumbing that every package uses: atomic writes, parsing, threads and Numba."""

@@ -1,0 +1,1 @@
+"""Workers as jobs of a batch scheduler."""

@@ -1,0 +1,1 @@
+"""The tuned loops and the facts that measures share."""

@@ -1,0 +1,1 @@
+"""Loading and fingerprinting users' own code."""

@@ -1,0 +1,1 @@
+"""What a run folder stores: the memo, the dataset and the lock."""
