@@ -30,7 +30,7 @@ bench: .venv/has-bench
 .venv/has-core: INSTALL = .
 .venv/has-dev: INSTALL = .[dev]
 .venv/has-bench: INSTALL = .[bench]
-.venv-all/has-all: INSTALL = .[dev,all]
+.venv-all/has-all: INSTALL = .[dev,all,peers]
 .venv/has-core .venv/has-dev .venv/has-bench .venv-all/has-all: pyproject.toml
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --editable '$(INSTALL)'

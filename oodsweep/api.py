@@ -39,12 +39,12 @@ def run(
     marked so in the dataset's `status`, with a warning.
     """
     loaded, folder, site = open_run(study, out, cluster, client=client, workers=workers, local=local)
-    ledger, _ = run_study(loaded, folder, site, fuse=fuse, quiet=quiet)
+    states, _ = run_study(loaded, folder, site, fuse=fuse, quiet=quiet)
 
     from oodsweep.results.store.layout import Status
     from oodsweep.results.store.reading import open_results
 
-    if failed := ledger.reasons(Status.FAILED):
+    if failed := states.reasons(Status.FAILED):
         cause = last_line(next(iter(failed)))
         warnings.warn(
             f"{sum(failed.values()):,} cells failed ({cause}); see `oodsweep status {folder.path}`", stacklevel=2

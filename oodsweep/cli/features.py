@@ -83,7 +83,7 @@ def train_subspaces(
     seed: Seed = 0,
 ) -> None:
     """Train each class onto a line through the origin, and write features sampled with dropout on."""
-    from oodsweep.generators._formats.faults import blame
+    from oodsweep.generators._formats.faults import naming_file
     from oodsweep.generators.class_labels import is_known
     from oodsweep.generators.energy import energy_shares
     from oodsweep.generators.files import FeatureFile, check_same_space, read_features, write_features
@@ -99,7 +99,7 @@ def train_subspaces(
     rows, classes = files[train].rows, files[train].labels
     if classes is None:
         raise InputError(f"{train}: has no labels to train on; name them with --labels")
-    with blame(train):
+    with naming_file(train):
         known = is_known(classes, hold_out or ())
 
     import_extra("torch", "torch")

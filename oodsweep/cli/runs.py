@@ -15,7 +15,7 @@ from oodsweep.studies import shipped
 
 if TYPE_CHECKING:
     from oodsweep.results.store.folder import RunFolder
-    from oodsweep.results.store.states import Ledger
+    from oodsweep.results.store.states import CellStates
 
 app = typer.Typer()
 
@@ -173,11 +173,11 @@ def _print_cells(found: dict[str, Any]) -> None:
         print("The tracebacks are in logs/driver.log, and in `oodsweep status --json`.")
 
 
-def print_outcome(folder: "RunFolder", ledger: "Ledger", computed: int, seconds: float) -> None:
+def print_outcome(folder: "RunFolder", states: "CellStates", computed: int, seconds: float) -> None:
     """Sum up a run, and exit with 1 unless it is complete."""
     from oodsweep.results.store.status import describe
 
-    found = describe(ledger)
+    found = describe(states)
     _print_cells(found)
     print(f"Computed {computed:,} distinct cells in {seconds:.1f} s. Dataset: {folder.store}")
     if found["failed"] or found["pending"]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oodsweep.cluster.base import Capacity, Node, Pool, Site
+from oodsweep.cluster.base import Capacity, Node, RunningCluster, Site
 from oodsweep.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class Attached(Site):
     client: "Client"
 
     def capacity(self) -> Capacity:
-        nodes = _AttachedPool(self.client).nodes()
+        nodes = _RunningAttached(self.client).nodes()
         return Capacity(
             max(1, sum(node.cores for node in nodes)),
             max((node.memory for node in nodes), default=math.inf),
@@ -31,8 +31,8 @@ class Attached(Site):
         )
 
     @contextmanager
-    def start(self, folder: Path, tasks: int) -> Iterator[Pool]:
-        yield _AttachedPool(self.client)
+    def start(self, folder: Path, tasks: int) -> Iterator[RunningCluster]:
+        yield _RunningAttached(self.client)
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class Remote(Site):
             return Attached(client).capacity()
 
     @contextmanager
-    def start(self, folder: Path, tasks: int) -> Iterator[Pool]:
+    def start(self, folder: Path, tasks: int) -> Iterator[RunningCluster]:
         with self._connect() as client:
-            yield _AttachedPool(client)
+            yield _RunningAttached(client)
 
     @contextmanager
     def _connect(self) -> Iterator["Client"]:
@@ -70,7 +70,7 @@ class Remote(Site):
             yield client
 
 
-class _AttachedPool(Pool):
+class _RunningAttached(RunningCluster):
     def __init__(self, client: "Client") -> None:
         self.client = client
         self._nodes: list[Node] = []

@@ -42,7 +42,7 @@ class OutOfTimeError(Exception):
     """The driver is about to reach its own time limit."""
 
 
-class Pool(ABC):
+class RunningCluster(ABC):
     """A running cluster. The runner calls its methods from one thread, many times a second."""
 
     client: "Client"
@@ -81,5 +81,5 @@ class Site(ABC):
         return None
 
     @abstractmethod
-    def start(self, folder: Path, tasks: int) -> AbstractContextManager[Pool]:
+    def start(self, folder: Path, tasks: int) -> AbstractContextManager[RunningCluster]:
         """Start a pool for this many tasks of the run in `folder`, and stop what was started on leaving."""

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from annotated_types import Interval
 
-from oodsweep.cluster.base import Capacity, Node, Pool, Site
+from oodsweep.cluster.base import Capacity, Node, RunningCluster, Site
 from oodsweep.errors import RunError
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Local(Site):
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
     @contextmanager
-    def start(self, folder: Path, tasks: int) -> Iterator[Pool]:
+    def start(self, folder: Path, tasks: int) -> Iterator[RunningCluster]:
         import dask
         import distributed.utils
         from distributed import Client, LocalCluster
@@ -87,10 +87,10 @@ class Local(Site):
             client = stack.enter_context(Client(cluster, set_as_default=False))
             cluster.scale(min(capacity.cores, tasks))  # after the client, which would wait for all the workers
             stack.callback(_kill_workers, cluster)
-            yield _LocalPool(cluster, client, capacity)
+            yield _RunningLocal(cluster, client, capacity)
 
 
-class _LocalPool(Pool):
+class _RunningLocal(RunningCluster):
     def __init__(self, cluster: "LocalCluster", client: "Client", capacity: Capacity) -> None:
         self.cluster, self.client, self.capacity = cluster, client, capacity
         self.last_seen = time.monotonic()

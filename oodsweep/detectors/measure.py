@@ -39,7 +39,7 @@ class Measure:
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
-    """Part of the cell key: raise it with any change that moves the scores."""
+    """Resolved of the cell key: raise it with any change that moves the scores."""
     keeps_rows: ClassVar[bool] = False
     """Whether scoring needs the training rows themselves, and not just facts about them."""
     family: ClassVar[str] = ""

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from oodsweep._core.arrays import Floats
+from oodsweep.detectors.facts import fact
 from oodsweep.detectors.measure import FOLDS, Measure, Size, Work
-from oodsweep.detectors.rows import Queries, Training, fact
+from oodsweep.detectors.rows import Queries, Training
 from oodsweep.errors import InputError
 from oodsweep.plugins.loading import Plugin
 
@@ -18,7 +19,7 @@ _HOW = "give it fit(X) and outlierness(Q), higher being more outlying, or write 
 
 
 @dataclass(kw_only=True, repr=False)
-class Foreign(Measure):
+class PluginMeasure(Measure):
     """A plug-in as a measure. It gets copies of the rows, since others use them after it."""
 
     plugin: Plugin
@@ -90,5 +91,5 @@ class Foreign(Measure):
 
 
 @fact
-def _model(train: Training, measure: Foreign) -> Any:
+def _model(train: Training, measure: PluginMeasure) -> Any:
     return measure.model(train.rows)

@@ -9,30 +9,30 @@ from typing import Any
 from oodsweep._core.parsing import Label, build, parse_label
 from oodsweep.detectors.measure import Measure
 from oodsweep.detectors.measures import angles, depth, directions, distances, mahalanobis, neighbours, subspaces
-from oodsweep.detectors.plugin_measure import Foreign
+from oodsweep.detectors.plugin_measure import PluginMeasure
 from oodsweep.errors import InputError, unknown_name
 from oodsweep.plugins.loading import find_plugin
 
 MEASURES: dict[str, type[Measure]] = {
     measure.name: measure
     for measure in (
-        distances.Euclidean,
-        distances.Manhattan,
-        distances.Minkowski,
-        directions.Cosine,
-        directions.Correlation,
+        distances.EuclideanDistance,
+        distances.ManhattanDistance,
+        distances.MinkowskiDistance,
+        directions.CosineDistance,
+        directions.CorrelationDistance,
         distances.StandardizedEuclidean,
         mahalanobis.Mahalanobis,
         mahalanobis.PooledMahalanobis,
         mahalanobis.RelativeMahalanobis,
-        subspaces.Residual,
+        subspaces.ResidualLength,
         neighbours.NearestNeighbours,
         neighbours.LocalOutlierFactor,
         depth.RankDepth,
         angles.AngleFactor,
-        distances.MinMaxFraction,
-        distances.MinMaxDistance,
-        subspaces.Subspace,
+        distances.BoxFraction,
+        distances.BoxDistance,
+        subspaces.SubspaceAngle,
     )
 }
 _RUN_TOGETHER = {name.replace("_", ""): name for name in MEASURES}
@@ -62,7 +62,7 @@ def resolve(given: Any, base: Path) -> tuple[str, Measure]:
         measure = make_measure(given)
         return str(given._replace(name=measure.name)), measure
     text, plugin = find_plugin(given, base)
-    measure = Foreign(plugin=plugin)
+    measure = PluginMeasure(plugin=plugin)
     measure.check()
     return text, measure
 

@@ -1,9 +1,8 @@
-"""Training rows and queries, and the facts about them that detectors share."""
+"""Training rows and queries, on which detectors hang their facts."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from functools import wraps
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,34 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from oodsweep._core.arrays import Floats
 from oodsweep._core.threads import by_rows
+from oodsweep.detectors.facts import fact
 
-F = TypeVar("F", bound=Callable[..., Any])
 _NO_SHIFT = np.zeros(1)
-
-
-def fact(compute: F) -> F:
-    """Compute something about training rows once, for each set of further arguments."""
-
-    @wraps(compute)
-    def shared(owner: Any, *args: Hashable) -> Any:
-        if (key := (compute.__name__, *args)) not in owner.facts:
-            owner.facts[key] = compute(owner, *args)
-        return owner.facts[key]
-
-    return cast(F, shared)
-
-
-def query_fact(compute: F) -> F:
-    """Compute something about queries and a model once, and keep it while both live."""
-
-    @wraps(compute)
-    def shared(model: Any, queries: "Queries", *args: Hashable) -> Any:
-        facts = queries.facts.setdefault(model, {})
-        if (key := (compute.__name__, *args)) not in facts:
-            facts[key] = compute(model, queries, *args)
-        return facts[key]
-
-    return cast(F, shared)
 
 
 def lengths(rows: Floats) -> Floats:

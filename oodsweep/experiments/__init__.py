@@ -15,7 +15,7 @@ EXPERIMENTS = {
     "detection": "simulated.detection:Detection",
     "overlap": "simulated.overlap:Overlap",
     "estimation": "simulated.estimation:Estimation",
-    "features": "features.experiment:Features",
+    "features": "features.experiment:FeaturesExperiment",
 }
 
 

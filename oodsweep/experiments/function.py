@@ -14,11 +14,11 @@ from oodsweep._core.parsing import build, check_value, parse_label
 from oodsweep.errors import InputError
 from oodsweep.plugins.loading import find_plugin
 from oodsweep.results.store.layout import Variable
-from oodsweep.sweep.experiment import Axis, Choice, Cost, Experiment, Outcome, Part
+from oodsweep.sweep.experiment import Axis, Choice, Cost, Experiment, Outcome, Resolved
 
 
 @dataclass(frozen=True)
-class Settings:
+class FunctionSettings:
     variables: tuple[str, ...] = ("value",)
     """The keys of the dict that the function returns; with one, it may return a number."""
 
@@ -31,7 +31,7 @@ class Function(Experiment):
     def __init__(self, study: dict[str, Any], base: Path) -> None:
         given = study["experiment"]
         _, self.plugin = find_plugin(parse_label(given) if isinstance(given, str) else given, base)
-        names = list(dict.fromkeys(build(Settings, study.get("settings", {}), "[settings]").variables))
+        names = list(dict.fromkeys(build(FunctionSettings, study.get("settings", {}), "[settings]").variables))
         self.named = list(study["grid"]) if isinstance(study["grid"], Mapping) else []
         if not names or not self.named:
             raise InputError("a function's study needs at least one axis in [grid], and one of [settings] variables")
@@ -55,8 +55,8 @@ class Function(Experiment):
 
         return {name: axis(name) for name in self.named}
 
-    def group(self, point: dict[str, Any]) -> Part:
-        return Part(point, self.context, point)
+    def group(self, point: dict[str, Any]) -> Resolved:
+        return Resolved(point, self.context, point)
 
     def environment(self) -> dict[str, str | None]:
         return self.plugin.versions()

@@ -11,11 +11,11 @@ from oodsweep._core.arrays import Floats
 from oodsweep._core.parsing import build, fold, listed, table
 from oodsweep.detectors import registry
 from oodsweep.detectors.measure import Measure, Size
-from oodsweep.detectors.plugin_measure import Foreign
+from oodsweep.detectors.plugin_measure import PluginMeasure
 from oodsweep.detectors.thresholds import quantiles
 from oodsweep.errors import InputError
 from oodsweep.plugins.loading import Plugin
-from oodsweep.sweep.experiment import Axis, Choice, Cost, Part
+from oodsweep.sweep.experiment import Axis, Choice, Cost, Resolved
 
 MAX_LEVELS = 10_001
 
@@ -33,7 +33,7 @@ class Detectors:
 
     def _parse(self, given: Any) -> Choice:
         label, measure = registry.resolve(given, self.base)
-        if isinstance(measure, Foreign):
+        if isinstance(measure, PluginMeasure):
             self.plugins.append(plugin := measure.plugin)
             params = {"plug-in": plugin.name, "params": repr(sorted(plugin.params.items()))}
             context = {f"the code of {plugin.name}": plugin.fingerprint}
@@ -48,7 +48,7 @@ class Detectors:
         return {name: version for plugin in self.plugins for name, version in plugin.versions().items()}
 
 
-class _Detector(Part):
+class _Detector(Resolved):
     def __eq__(self, other: Any) -> bool:
         return self[:2] == other[:2]
 
@@ -74,7 +74,7 @@ def thresholds(ascending: dict[str, Floats], settings: Any) -> Floats:
 
 def seeded(measure: Measure, seed: int) -> Measure:
     """Give a plug-in the cell's seed."""
-    return replace(measure, seed=seed) if isinstance(measure, Foreign) else measure
+    return replace(measure, seed=seed) if isinstance(measure, PluginMeasure) else measure
 
 
 def by_family(measures: Iterable[Measure]) -> list[list[Measure]]:

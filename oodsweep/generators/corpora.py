@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from oodsweep.errors import InputError
-from oodsweep.generators._formats.faults import blame
+from oodsweep.generators._formats.faults import naming_file
 from oodsweep.generators._formats.tables import read_table, take_column, take_labels
 from oodsweep.generators.class_labels import label_array
 
@@ -27,14 +27,14 @@ class Corpus:
 
 def read_corpus(path: Path, *, text: str = "text", label: str | None = None) -> Corpus:
     """Read the columns `text` and `label` of a table, or list a folder that has one folder of images per class."""
-    with blame(path):
+    with naming_file(path):
         path.stat()  # a mistyped folder is missing, not a file of unknown type
         return _list_images(path) if path.is_dir() else _read_texts(path, text, label)
 
 
 def open_image(name: str) -> Image.Image:
     """Load an image upright and in RGB."""
-    with blame(Path(name)), Image.open(name) as image:
+    with naming_file(Path(name)), Image.open(name) as image:
         if image.mode.startswith(("I", "F")):  # Pillow would clip these to white
             raise InputError("has more than 8 bits a channel; scale it to 8 bits")
         return ImageOps.exif_transpose(image).convert("RGBA").convert("RGB")

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from oodsweep.errors import InputError, import_extra
-from oodsweep.generators._formats.faults import blame
+from oodsweep.generators._formats.faults import naming_file
 from oodsweep.generators.class_labels import is_known
 from oodsweep.generators.corpora import Corpus, Kind, open_image
 
@@ -34,7 +34,7 @@ def make_encoder(
 ) -> Encoder:
     """Fit an encoder on `train` less the classes held out, or load a pretrained one for that kind of input."""
     if learn := LEARNED.get(model.lower()):
-        with blame(train.path):
+        with naming_file(train.path):
             if train.kind != "texts":
                 raise InputError(f"holds images, but {model} embeds texts")
             texts = train.items

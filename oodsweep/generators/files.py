@@ -12,7 +12,7 @@ import pandas as pd
 from oodsweep._core.atomic import replacing
 from oodsweep.errors import InputError, unknown_name
 from oodsweep.generators._formats.arrays import SPACE_KEY, read_npy, read_npz
-from oodsweep.generators._formats.faults import blame
+from oodsweep.generators._formats.faults import naming_file
 from oodsweep.generators._formats.tables import TABLE_SUFFIXES, read_table, table_rows, take_column, take_labels
 from oodsweep.generators.class_labels import label_array
 
@@ -58,7 +58,7 @@ def read_features(file: FeatureFile) -> Features:
     key = None if file.labels is None else str(file.labels)
     labels = _read_labels(file.labels_path) if file.labels_path else None
     columns = space = None
-    with blame(path):
+    with naming_file(path):
         if suffix == ".npz":
             rows, labels, space = read_npz(path, file.features, key)
         elif file.features:
@@ -103,7 +103,7 @@ def content_digest(file: FeatureFile) -> str:
 def write_features(path: Path, rows: np.ndarray, labels: np.ndarray | None = None, *, space: str | None = None) -> None:
     """Write an uncompressed .npz file, which appears whole or not at all. Equal content gives equal bytes."""
     path = Path(path)
-    with blame(path):
+    with naming_file(path):
         if path.suffix.lower() != ".npz":
             raise InputError("features are written as .npz")
         rows = _checked_rows(rows)
@@ -115,12 +115,12 @@ def write_features(path: Path, rows: np.ndarray, labels: np.ndarray | None = Non
 
 
 def _file_digest(path: Path) -> str:
-    with blame(path), path.open("rb") as file:
+    with naming_file(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _read_labels(path: Path) -> np.ndarray | pd.Series:
-    with blame(path):
+    with naming_file(path):
         if path.suffix.lower() == ".npy":
             return read_npy(path)
         table = read_table(path, "label", numeric=False)

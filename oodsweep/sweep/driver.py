@@ -1,4 +1,4 @@
-"""A run from end to end: claim the folder, compute what the memo lacks, publish the dataset."""
+"""A run from end to end: lock the folder, compute what the memo lacks, publish the dataset."""
 
 import dataclasses
 import importlib.metadata
@@ -18,11 +18,11 @@ from oodsweep.cluster.batch.queue import slurm_job_is_over
 from oodsweep.errors import InputError, RunError
 from oodsweep.results.store.folder import RunFolder
 from oodsweep.results.store.layout import Layout, Status
-from oodsweep.results.store.lock import Claim
-from oodsweep.results.store.states import Ledger, survey
+from oodsweep.results.store.lock import RunLock
+from oodsweep.results.store.states import CellStates, read_states
 from oodsweep.sweep.grid import Grid, expand
 from oodsweep.sweep.jobs import clear_leftovers, refuse_queued_driver
-from oodsweep.sweep.planner import Estimator, Plan, make_plan
+from oodsweep.sweep.planner import CostModel, Plan, make_plan
 from oodsweep.sweep.progress import Progress
 from oodsweep.sweep.study import Study
 from oodsweep.sweep.worker import Result
@@ -41,12 +41,12 @@ def plan_study(study: Study, folder: RunFolder, site: Site) -> Plan:
     grid = expand(study)
     folder.refuse_foreign()
     with folder.open_memo() if folder.memo.exists() else nullcontext() as memo:
-        return make_plan(grid, survey(grid.layout, memo), site.capacity())
+        return make_plan(grid, read_states(grid.layout, memo), site.capacity())
 
 
 def run_study(
     study: Study, folder: RunFolder, site: Site, *, fuse: bool = True, quiet: bool = False, submitted: bool = False
-) -> tuple[Ledger, int]:
+) -> tuple[CellStates, int]:
     """Bring a folder up to date with a study; return the state of its cells, and how many were computed.
 
     `submitted` says that this process is the folder's driver job.
@@ -56,31 +56,31 @@ def run_study(
         site.warm_up(_modules(grid))
     if not submitted:
         refuse_queued_driver(folder)
-    with claimed(folder) as (claim, memo):
+    with locked(folder) as (lock, memo):
         if not submitted:
             folder.order.unlink(missing_ok=True)
-        ledger, plan = prepare(grid, study, folder, memo, site, fuse=fuse)
+        states, plan = prepare(grid, study, folder, memo, site, fuse=fuse)
         if plan:
-            _compute(plan, site, folder, memo, claim, fuse=fuse, quiet=quiet)
-        claim.check()
+            _compute(plan, site, folder, memo, lock, fuse=fuse, quiet=quiet)
+        lock.check()
         folder.publish(memo)
-        return survey(grid.layout, memo) if plan else ledger, int(ledger.missing.sum())
+        return read_states(grid.layout, memo) if plan else states, int(states.missing.sum())
 
 
 def prepare(
     grid: Grid, study: Study, folder: RunFolder, memo: "Memo", site: Site, *, fuse: bool
-) -> tuple[Ledger, Plan | None]:
+) -> tuple[CellStates, Plan | None]:
     """Plan the missing cells, if any, and make the grid the folder's own unless some cannot fit the site."""
-    ledger, plan = survey(grid.layout, memo), None
-    if ledger.missing.any():
+    states, plan = read_states(grid.layout, memo), None
+    if states.missing.any():
         site.warm_up(_modules(grid))
-        plan = make_plan(grid, ledger, site.capacity(), fuse=fuse)
+        plan = make_plan(grid, states, site.capacity(), fuse=fuse)
         if misfits := plan.misfits():
             raise InputError("\n".join(misfits))
     memo.set_layout(_stamped(grid.layout))
     copy = folder.path / f"study-copy.{'toml' if study.text else 'json'}"
     write_whole(copy, study.text or grid.layout.attrs["study"])
-    return ledger, plan
+    return states, plan
 
 
 def _modules(grid: Grid) -> list[str]:
@@ -94,13 +94,13 @@ def _stamped(layout: Layout) -> Layout:
 
 
 @contextmanager
-def claimed(folder: RunFolder) -> Iterator[tuple[Claim, "Memo"]]:
+def locked(folder: RunFolder) -> Iterator[tuple[RunLock, "Memo"]]:
     """Hold a folder, with its memo checked, its log open, and nothing left of a killed driver."""
     folder.refuse_foreign()
     try:
         folder.path.mkdir(parents=True, exist_ok=True)
         with (
-            Claim(folder.claim, slurm_job_is_over) as claim,
+            RunLock(folder.lock, slurm_job_is_over) as lock,
             folder.open_memo(create=True) as memo,
         ):
             memo.verify()
@@ -108,7 +108,7 @@ def claimed(folder: RunFolder) -> Iterator[tuple[Claim, "Memo"]]:
             folder.logs.mkdir(exist_ok=True)
             with _logging_to(folder.logs / "driver.log"):
                 clear_leftovers(folder)
-                yield claim, memo
+                yield lock, memo
     except OSError as error:
         raise RunError(f"the run in {folder.path} stopped: {error}. Finished cells are kept") from error
 
@@ -127,11 +127,13 @@ def _logging_to(file: Path) -> Iterator[None]:
         yield
 
 
-def _compute(plan: Plan, site: Site, folder: RunFolder, memo: "Memo", claim: Claim, *, fuse: bool, quiet: bool) -> None:
+def _compute(
+    plan: Plan, site: Site, folder: RunFolder, memo: "Memo", lock: RunLock, *, fuse: bool, quiet: bool
+) -> None:
     from oodsweep.results.store.memo import Block
     from oodsweep.sweep.runner import Runner
 
-    layout, summary, estimator = plan.grid.layout, plan.summary(), Estimator(plan.grid)
+    layout, summary, costs = plan.grid.layout, plan.summary(), CostModel(plan.grid)
     logger.info("Computing %d cells in %d tasks", summary["distinct"], summary["tasks"])
     blocks: list[Block] = []
     committed = time.monotonic()
@@ -139,7 +141,7 @@ def _compute(plan: Plan, site: Site, folder: RunFolder, memo: "Memo", claim: Cla
 
     def deliver(group: int, result: Result) -> None:
         blocks.append(Block(layout.groups[group], tuple(layout.members[i] for i in result.members), *result[1:]))
-        progress.advance(len(result.members), estimator.task(group, result.members).cost.seconds)
+        progress.advance(len(result.members), costs.task(group, result.members).cost.seconds)
         for reason, (first, *_) in result.reasons.items():
             if result.statuses[first] == Status.FAILED and reason not in logged:
                 logged.add(reason)
@@ -147,7 +149,7 @@ def _compute(plan: Plan, site: Site, folder: RunFolder, memo: "Memo", claim: Cla
 
     def commit() -> None:
         nonlocal committed
-        claim.check()
+        lock.check()
         memo.append(blocks)
         blocks.clear()
         committed = time.monotonic()
@@ -155,16 +157,16 @@ def _compute(plan: Plan, site: Site, folder: RunFolder, memo: "Memo", claim: Cla
     def tick() -> None:
         if time.monotonic() - committed > _COMMIT_SECONDS:
             commit()
-            claim.heed_dismissal()
-        progress.show(pool.note())
+            lock.heed_dismissal()
+        progress.show(cluster.note())
 
     cost = sum(task.cost.seconds for task in plan.tasks)
     with (
         Progress(folder, summary["distinct"], cost, quiet=quiet) as progress,
-        site.start(folder.path, len(plan.tasks)) as pool,
+        site.start(folder.path, len(plan.tasks)) as cluster,
     ):
         importlib.import_module("oodsweep.results.store.dataset")  # Zarr loads while the workers start
         try:
-            Runner(plan, pool, deliver, fuse=fuse).run(tick)
+            Runner(plan, cluster, deliver, fuse=fuse).run(tick)
         finally:
             commit()

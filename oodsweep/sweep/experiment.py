@@ -56,7 +56,7 @@ def name_axis(name: str, options: Collection[str]) -> Axis:
     return Axis(parse, optional=True)
 
 
-class Part(NamedTuple):
+class Resolved(NamedTuple):
     """A resolved group or member. Equivalent ones have the same `params` and `context`, and are computed once."""
 
     params: Any
@@ -102,12 +102,12 @@ class Experiment(ABC):
         """Return the axes, in the order of the dataset's dimensions."""
 
     @abstractmethod
-    def group(self, point: dict[str, Any]) -> Part:
+    def group(self, point: dict[str, Any]) -> Resolved:
         """Resolve one value of each axis that is not a member axis."""
 
-    def member(self, point: dict[str, Any]) -> Part:
+    def member(self, point: dict[str, Any]) -> Resolved:
         """Resolve one value of each member axis."""
-        return Part({}, {}, None)
+        return Resolved({}, {}, None)
 
     def own_coords(self, group: Any) -> dict[str, list[Any]] | None:
         """Return the part of `coords` that a group's values cover, if groups differ in that."""

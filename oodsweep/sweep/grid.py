@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from oodsweep._core.parsing import check_value, listed, table
 from oodsweep.errors import InputError
 from oodsweep.results.store.layout import Key, Layout
-from oodsweep.sweep.experiment import Axis, Choice, Experiment, Part
+from oodsweep.sweep.experiment import Axis, Choice, Experiment, Resolved
 from oodsweep.sweep.study import Study
 
 MAX_CELLS = 20_000_000
@@ -27,8 +27,8 @@ class Grid:
 
     experiment: Experiment
     layout: Layout
-    groups: list[Part]
-    members: list[Part]
+    groups: list[Resolved]
+    members: list[Resolved]
 
 
 def expand(study: Study) -> Grid:
@@ -119,10 +119,10 @@ def _values(name: str, given: Any) -> tuple[int, Any]:
 
 
 def _distinct(
-    resolve: Callable[[dict[str, Any]], Part], choices: dict[str, list[Choice]]
-) -> tuple[dict[Key, Part], NDArray[np.int32]]:
+    resolve: Callable[[dict[str, Any]], Resolved], choices: dict[str, list[Choice]]
+) -> tuple[dict[Key, Resolved], NDArray[np.int32]]:
     """Resolve each combination of values; return the distinct parts, and which one each combination is."""
-    parts: dict[Key, Part] = {}
+    parts: dict[Key, Resolved] = {}
     numbers: dict[Key, int] = {}
     contexts: dict[tuple[Any, ...], str] = {}
     index = []

@@ -8,13 +8,13 @@ from oodsweep._core.atomic import remove
 from oodsweep.cluster.batch.queue import DRIVER_LOG, KEYS_PREFIX, ROLES, Queue, log_file, log_tail, slurm_job_is_over
 from oodsweep.errors import InputError, RunError
 from oodsweep.results.store.folder import RunFolder
-from oodsweep.results.store.lock import Claim, dismiss
+from oodsweep.results.store.lock import RunLock, dismiss
 
 logger = logging.getLogger("oodsweep")
 
 
 def refuse_queued_driver(folder: RunFolder) -> None:
-    """Stop if a driver job is waiting or running. Should the queue not answer, the claim still keeps drivers apart."""
+    """Stop if a driver job is waiting or running. Should the queue not answer, the lock still keeps drivers apart."""
     with suppress(RunError):
         if (queue := Queue.used_by(folder.path)) and (jobs := queue.live("driver")):
             raise InputError(
@@ -24,7 +24,7 @@ def refuse_queued_driver(folder: RunFolder) -> None:
 
 
 def clear_leftovers(folder: RunFolder) -> None:
-    """End the worker jobs, and delete the keys, that a killed driver left. The caller holds the claim."""
+    """End the worker jobs, and delete the keys, that a killed driver left. The caller holds the lock."""
     try:
         if ids := _clear_workers(folder):
             logger.info("Cancelled the jobs of an earlier driver: %s", ", ".join(sorted(ids)))
@@ -52,12 +52,12 @@ def describe_jobs(folder: RunFolder) -> dict[str, Any]:
 
 
 def cancel_run(folder: RunFolder) -> tuple[dict[str, Any] | None, set[str]]:
-    """Stop a run; return the claim of the driver process that was stopped, and the ids of the cancelled jobs."""
-    if not folder.memo.exists() and not folder.claim.exists():
+    """Stop a run; return the lock of the driver process that was stopped, and the ids of the cancelled jobs."""
+    if not folder.memo.exists() and not folder.lock.exists():
         raise InputError(f"{folder.path} is not a run folder: it has no memo.sqlite")
     ids: set[str] = set()
     if queue := Queue.used_by(folder.path):  # the driver first, or it would replace the workers
         ids = {job.id for job in queue.live(*ROLES)} | queue.clear("driver")
-    with suppress(InputError), Claim(folder.claim, slurm_job_is_over):  # clears the claim of a driver that was killed
+    with suppress(InputError), RunLock(folder.lock, slurm_job_is_over):  # clears the lock of a driver that was killed
         pass
-    return dismiss(folder.claim), ids | _clear_workers(folder)
+    return dismiss(folder.lock), ids | _clear_workers(folder)

@@ -9,7 +9,7 @@ from rich.filesize import decimal
 
 from oodsweep.cluster.base import Capacity
 from oodsweep.results.store.layout import Status
-from oodsweep.results.store.states import Ledger
+from oodsweep.results.store.states import CellStates
 from oodsweep.sweep.experiment import Cost
 from oodsweep.sweep.grid import Grid
 
@@ -32,7 +32,7 @@ def _longest(tasks: list[Task]) -> float:
     return max(task.cost.seconds for task in tasks)
 
 
-class Estimator:
+class CostModel:
     """Makes tasks, asking the experiment once for each distinct cost."""
 
     def __init__(self, grid: Grid) -> None:
@@ -68,7 +68,7 @@ class Plan:
     """The work that a run would do."""
 
     grid: Grid
-    ledger: Ledger
+    states: CellStates
     tasks: list[Task]
     capacity: Capacity
 
@@ -93,8 +93,8 @@ class Plan:
 
     def summary(self) -> dict[str, Any]:
         """Describe the plan in JSON values."""
-        counts = self.ledger.counts()
-        why = self.ledger.reasons(Status.PENDING) | ({"failed before": counts["failed"]} if counts["failed"] else {})
+        counts = self.states.counts()
+        why = self.states.reasons(Status.PENDING) | ({"failed before": counts["failed"]} if counts["failed"] else {})
         return {
             "cells": self.grid.layout.excluded.size,
             "excluded": counts["excluded"],
@@ -109,20 +109,18 @@ class Plan:
         }
 
 
-def make_plan(grid: Grid, ledger: Ledger, capacity: Capacity, *, fuse: bool = True) -> Plan:
+def make_plan(grid: Grid, states: CellStates, capacity: Capacity, *, fuse: bool = True) -> Plan:
     """Plan the missing cells; without `fuse`, each is a task of its own."""
-    estimator, missing = Estimator(grid), ledger.missing
+    costs, missing = CostModel(grid), states.missing
     patterns: dict[bytes, tuple[int, ...]] = {}
     tasks = []
     for group in np.flatnonzero(missing.any(axis=1)).tolist():
         if (pattern := missing[group].tobytes()) not in patterns:
             patterns[pattern] = tuple(np.flatnonzero(missing[group]).tolist())
-        tasks.append(estimator.task(group, patterns[pattern]))
+        tasks.append(costs.task(group, patterns[pattern]))
     fair_seconds = max(_LONG_SECONDS, sum(task.cost.seconds for task in tasks) / capacity.cores)
     tasks = [
-        piece
-        for task in tasks
-        for piece in (estimator.split(task, capacity, fair_seconds) if fuse else estimator.cells(task))
+        piece for task in tasks for piece in (costs.split(task, capacity, fair_seconds) if fuse else costs.cells(task))
     ]
     tasks.sort(key=lambda task: (-task.cost.seconds, grid.groups[task.group].kin))
-    return Plan(grid, ledger, tasks, capacity)
+    return Plan(grid, states, tasks, capacity)

@@ -17,10 +17,10 @@ import cloudpickle
 from distributed import KilledWorker
 
 from oodsweep._core.digests import own_code
-from oodsweep.cluster.base import Node, Pool
+from oodsweep.cluster.base import Node, RunningCluster
 from oodsweep.errors import RunError
 from oodsweep.results.store.layout import Status
-from oodsweep.sweep.planner import Estimator, Plan, Task
+from oodsweep.sweep.planner import CostModel, Plan, Task
 from oodsweep.sweep.worker import RefusedError, Result, run_batch
 
 logger = logging.getLogger("oodsweep")
@@ -41,19 +41,21 @@ class _Flight:
 
 
 class Runner:
-    """Runs a plan on a pool."""
+    """Runs a plan on a cluster."""
 
-    def __init__(self, plan: Plan, pool: Pool, deliver: Callable[[int, Result], None], *, fuse: bool = True) -> None:
+    def __init__(
+        self, plan: Plan, cluster: RunningCluster, deliver: Callable[[int, Result], None], *, fuse: bool = True
+    ) -> None:
         self._deliver = deliver
-        self._grid, self._pool, self._fuse, self._capacity = plan.grid, pool, fuse, plan.capacity
-        self._estimator = Estimator(plan.grid)
+        self._grid, self._cluster, self._fuse, self._capacity = plan.grid, cluster, fuse, plan.capacity
+        self._costs = CostModel(plan.grid)
         experiment = plan.grid.experiment
         self._shared = cloudpickle.dumps((experiment, [m.value for m in plan.grid.members], experiment.environment()))
         self._order = itertools.count()
         self._queue: list[tuple[float, int, Task]] = []
         self._queued_seconds = 0.0
         self._flights: dict[concurrent.futures.Future[list[Result]], _Flight] = {}
-        self._missed: list[tuple[_Flight, float]] = []  # and when; until the pool can tell why
+        self._missed: list[tuple[_Flight, float]] = []  # and when; until the cluster can tell why
         self._refused: dict[str, str] = {}
         self._pace = 1.0  # measured seconds for each estimated one
         for task in plan.tasks:
@@ -63,10 +65,10 @@ class Runner:
         """Compute every task. `tick` is called often, and when the workers have been fed."""
         try:
             while self._queue or self._flights or self._missed:
-                nodes = self._pool.nodes()
+                nodes = self._cluster.nodes()
                 self._dispatch(nodes)
                 unsettled = [*self._flights.values(), *(flight for flight, _ in self._missed)]
-                self._pool.adjust(len(self._queue), {flight.worker for flight in unsettled})
+                self._cluster.adjust(len(self._queue), {flight.worker for flight in unsettled})
                 tick()
                 self._gather({worker for node in nodes for worker in node.workers})
         finally:
@@ -140,7 +142,7 @@ class Runner:
 
     def _submit(self, tasks: list[Task], worker: str, node: Node, threads: int) -> None:
         batch = cloudpickle.dumps([(self._grid.groups[task.group].value, task.members) for task in tasks])
-        executor = self._pool.client.get_executor(workers=[worker], pure=False)
+        executor = self._cluster.client.get_executor(workers=[worker], pure=False)
         limits = threads, 2.5 * self._batch_seconds, node.seconds_left * 0.7
         future = executor.submit(run_batch, own_code(), self._shared, batch, *limits)
         self._flights[future] = _Flight(tasks, worker, node.name, threads, time.monotonic())
@@ -165,7 +167,7 @@ class Runner:
                     self._landed(flight, future.result())
         missed, self._missed = self._missed, []
         for flight, when in missed:
-            if (excused := self._pool.excuses(flight.worker, flight.started, when)) is None:
+            if (excused := self._cluster.excuses(flight.worker, flight.started, when)) is None:
                 self._missed.append((flight, when))
             else:
                 self._lost(flight, excused=excused)
@@ -179,7 +181,7 @@ class Runner:
             self._deliver(task.group, result)
             estimated, measured = estimated + task.cost.seconds, measured + result.seconds * len(result.members)
             if len(result.members) < len(task.members):
-                self._push(self._estimator.task(task.group, tuple(sorted({*task.members} - {*result.members}))))
+                self._push(self._costs.task(task.group, tuple(sorted({*task.members} - {*result.members}))))
         if estimated and measured:
             self._pace = measured * flight.threads / estimated
 
@@ -192,7 +194,7 @@ class Runner:
             elif len(flight.tasks) > 1:
                 self._push(task._replace(strikes=1))
             elif len(task.members) > 1:
-                for cell in self._estimator.cells(task._replace(strikes=1)):
+                for cell in self._costs.cells(task._replace(strikes=1)):
                     self._push(cell)
             elif task.strikes + 1 < MAX_STRIKES:
                 self._push(task._replace(strikes=task.strikes + 1))

@@ -12,13 +12,14 @@ import psutil
 
 from oodsweep._core.atomic import write_whole
 from oodsweep._core.parsing import build
-from oodsweep.cluster.base import Capacity, OutOfTimeError, Pool, Site
+from oodsweep.cluster.base import Capacity, OutOfTimeError, RunningCluster, Site
+from oodsweep.cluster.batch.options import margin, whole_minutes
 from oodsweep.cluster.batch.queue import DRIVER_LOG, Queue, log_file
-from oodsweep.cluster.batch.site import Batch, margin, whole_minutes
+from oodsweep.cluster.batch.site import Batch
 from oodsweep.errors import InputError, RunError
 from oodsweep.results.store.folder import RunFolder, read_record
-from oodsweep.results.store.states import Ledger
-from oodsweep.sweep.driver import claimed, plan_study, prepare, run_study
+from oodsweep.results.store.states import CellStates
+from oodsweep.sweep.driver import locked, plan_study, prepare, run_study
 from oodsweep.sweep.grid import expand
 from oodsweep.sweep.jobs import refuse_queued_driver
 from oodsweep.sweep.study import Study, StudyLike
@@ -42,7 +43,7 @@ class _Round(Site):
             return dataclasses.replace(workers, seconds=driver.seconds, more_time="raise driver_walltime in [cluster]")
         return workers
 
-    def start(self, folder: Path, tasks: int) -> contextlib.AbstractContextManager[Pool]:
+    def start(self, folder: Path, tasks: int) -> contextlib.AbstractContextManager[RunningCluster]:
         ends = [self.started + 60 * whole_minutes(self._walltime)]
         with contextlib.suppress(RunError):  # the queue also knows how long the set-up lines took
             jobs = Queue(self.site.kind, folder).live("driver")
@@ -58,8 +59,8 @@ def submit_study(study: Study, base: Path, folder: RunFolder, site: Site, *, fus
 
     grid = expand(study)
     refuse_queued_driver(folder)
-    with claimed(folder) as (_, memo):
-        refuse_queued_driver(folder)  # another submit may have held the claim just before
+    with locked(folder) as (_, memo):
+        refuse_queued_driver(folder)  # another submit may have held the lock just before
         if prepare(grid, study, folder, memo, _Round(site), fuse=fuse)[1] is None:
             folder.publish(memo)
             return None
@@ -69,7 +70,7 @@ def submit_study(study: Study, base: Path, folder: RunFolder, site: Site, *, fus
         return _queue_round(folder)
 
 
-def run_round(folder: RunFolder, load_study: Callable[[StudyLike], Study]) -> tuple[Ledger, int] | str:
+def run_round(folder: RunFolder, load_study: Callable[[StudyLike], Study]) -> tuple[CellStates, int] | str:
     """Be the driver job. Return what `run_study` does or, if time runs out, the id of the job that carries on."""
     started = time.monotonic() - (time.time() - psutil.Process().create_time())
     if not (order := read_record(folder.order)):
@@ -79,7 +80,7 @@ def run_round(folder: RunFolder, load_study: Callable[[StudyLike], Study]) -> tu
     site = _Round(build(Batch, order["cluster"], "[cluster]"), started)
 
     def work_left() -> tuple[int, int]:
-        counts = plan_study(study, folder, site).ledger.counts()
+        counts = plan_study(study, folder, site).states.counts()
         return counts["pending"], counts["failed"]
 
     before = work_left()
@@ -88,7 +89,7 @@ def run_round(folder: RunFolder, load_study: Callable[[StudyLike], Study]) -> tu
     except OutOfTimeError:
         if work_left() < before:
             return _queue_round(folder)
-    with claimed(folder) as (_, memo):
+    with locked(folder) as (_, memo):
         folder.publish(memo)
     raise RunError(
         "no cell was finished in a whole round of the driver, so no other is queued. If the workers waited in the"

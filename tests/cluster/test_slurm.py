@@ -169,10 +169,10 @@ def test_a_killed_driver_job_on_another_host_is_taken_over_by_a_local_run(lab):
     lab.call("submit", "--no-fuse")
     wait_for(lambda: lab.done() == 10)
     lock = lab.out / "driver.lock"
-    claim = json.loads(lock.read_text())
-    os.kill(claim["pid"], signal.SIGKILL)
+    lock = json.loads(lock.read_text())
+    os.kill(lock["pid"], signal.SIGKILL)
     wait_for_driver_jobs(lab)
-    lock.write_text(json.dumps(claim | {"machine": "elsewhere"}))
+    lock.write_text(json.dumps(lock | {"machine": "elsewhere"}))
     lab.order(hold=None)
     lab.call("run", "--local", before="import oodsweep.results.store.lock as c; c.STALE_SECONDS = 1e9")
     lab.assert_finished()

@@ -133,8 +133,8 @@ def test_sampled_features(sweep):
 
 
 def test_mdp_factorises_once(sweep, monkeypatch):
-    calls, factorise = [], gaussians.Gaussian._whitener
-    monkeypatch.setattr(gaussians.Gaussian, "_whitener", lambda *args: calls.append(1) or factorise(*args))
+    calls, factorise = [], gaussians.FittedGaussian._whitener
+    monkeypatch.setattr(gaussians.FittedGaussian, "_whitener", lambda *args: calls.append(1) or factorise(*args))
     sweep({"detector": "mdp"}, **tables())
     assert len(calls) == 1
 

@@ -16,7 +16,7 @@ import xarray as xr
 from running import CELLS, MOST_CELLS, assert_closed_to_strangers, open_lab, undisturbed, wait_for
 
 import oodsweep
-from oodsweep.results.store.lock import STALE_SECONDS, Claim
+from oodsweep.results.store.lock import STALE_SECONDS, RunLock
 
 TWO = "--workers", 2
 
@@ -179,7 +179,7 @@ def test_the_claim_of_a_dead_driver_on_another_host_is_taken_over(tmp_path, monk
     lock.write_text(json.dumps({"host": "elsewhere", "machine": "elsewhere", "pid": 1, "job": job}))
     os.utime(lock, (time.time() - age,) * 2)
     monkeypatch.setattr(time, "sleep", lambda _: pytest.fail("waited for a heartbeat"))
-    with Claim(lock, job_is_over=lambda job: job == "7"):
+    with RunLock(lock, job_is_over=lambda job: job == "7"):
         assert json.loads(lock.read_text())["pid"] == os.getpid()
 
 

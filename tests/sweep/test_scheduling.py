@@ -2,9 +2,9 @@
 
 import pytest
 
-from oodsweep.cluster.base import Capacity, Node, Pool
+from oodsweep.cluster.base import Capacity, Node, RunningCluster
 from oodsweep.experiments import load_study
-from oodsweep.results.store.states import survey
+from oodsweep.results.store.states import read_states
 from oodsweep.sweep.experiment import Cost
 from oodsweep.sweep.grid import expand
 from oodsweep.sweep.planner import make_plan
@@ -13,7 +13,7 @@ from oodsweep.sweep.runner import Runner
 
 def plan_of(grid, capacity, **options):
     grid = expand(load_study({"grid": {"h": [1, 2], "detector": ["knn", "md"]} | grid}))
-    return make_plan(grid, survey(grid.layout, None), capacity, **options)
+    return make_plan(grid, read_states(grid.layout, None), capacity, **options)
 
 
 def test_tasks_are_draws_longest_first_and_the_shapes_of_a_seed_together():
@@ -37,7 +37,7 @@ def test_a_lone_task_is_split_only_into_like_halves(detectors, tasks):
     assert len(plan_of({"n": 30000, "d": 500, "detector": detectors}, Capacity(2)).tasks) == tasks
 
 
-class OneNode(Pool):
+class OneNode(RunningCluster):
     def __init__(self, client, memory):
         self.client, self.memory = client, memory
 

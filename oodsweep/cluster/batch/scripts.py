@@ -8,8 +8,8 @@ from unittest import mock
 
 from dask.utils import parse_bytes
 
+from oodsweep.cluster.batch.options import BatchOptions, whole_minutes
 from oodsweep.cluster.batch.queue import DRIVER_LOG, Queue, Role, log_file
-from oodsweep.cluster.batch.site import Batch, whole_minutes
 
 with mock.patch("signal.signal"):  # its import would make Ctrl-C exit with 0, and fail outside the main thread
     import dask_jobqueue
@@ -23,7 +23,7 @@ _CLUSTERS: dict[str, Any] = {
 }
 
 
-def worker_script(site: Batch, folder: Path, name: str, address: str, config: Path) -> str:
+def worker_script(site: BatchOptions, folder: Path, name: str, address: str, config: Path) -> str:
     """Write the script of a job whose workers are called `name-0`, `name-1` and so on."""
     arguments = ["--preload", "oodsweep.cluster.private", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     # A task may have all the memory, which the runner shares out; this overrides dask-jobqueue's equal shares.
@@ -47,7 +47,7 @@ def worker_script(site: Batch, folder: Path, name: str, address: str, config: Pa
     )
 
 
-def driver_script(site: Batch, folder: Path) -> str:
+def driver_script(site: BatchOptions, folder: Path) -> str:
     """Write the script of a job that runs one round of a submitted study."""
     return _script(
         site,
@@ -64,7 +64,9 @@ def driver_script(site: Batch, folder: Path) -> str:
     )
 
 
-def _script(site: Batch, folder: Path, role: Role, name: str, walltime: str, last: list[str], **options: Any) -> str:
+def _script(
+    site: BatchOptions, folder: Path, role: Role, name: str, walltime: str, last: list[str], **options: Any
+) -> str:
     job_name = Queue(site.kind, folder).name(role)
     first = [f"exec >>{quote(str(log_file(folder, name)))} 2>&1", "set -e", f"cd {quote(str(Path.cwd()))}"]
     job = _CLUSTERS[site.kind].job_cls(
@@ -80,7 +82,7 @@ def _script(site: Batch, folder: Path, role: Role, name: str, walltime: str, las
     return job.job_script()
 
 
-def _dialect(site: Batch, job_name: str, minutes: int) -> dict[str, Any]:
+def _dialect(site: BatchOptions, job_name: str, minutes: int) -> dict[str, Any]:
     clock = f"{minutes // 60:02}:{minutes % 60:02}"
     common = {"queue": site.queue, "walltime": f"{clock}:00", "job_extra_directives": list(site.directives)}
     match site.kind:

@@ -1,86 +1,18 @@
-"""A `[cluster]` table that names a batch scheduler."""
+"""A batch scheduler as a place to run."""
 
 import math
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
 
-from annotated_types import Interval
-from dask.utils import parse_bytes
-from pydantic import AfterValidator, BeforeValidator
-
-from oodsweep.cluster.base import Capacity, Pool, Site
-from oodsweep.cluster.batch.queue import parse_time
-from oodsweep.errors import InputError
-
-
-def _one_line(text: str) -> str:
-    if not text.strip() or not text.isprintable():
-        raise ValueError("should be one line of text")
-    return text
-
-
-def _memory(text: str) -> str:
-    if not 1e8 <= parse_bytes(text) < 1e18:
-        raise ValueError('should be 100 MB or more, with its unit, such as "4GB"')
-    return text
-
-
-def _walltime(text: str) -> str:
-    if not parse_time(text):
-        raise ValueError('should be a duration such as "01:30:00" or "2-00:00:00"')
-    return text
-
-
-_Line = Annotated[str, AfterValidator(_one_line)]
-_Memory = Annotated[str, BeforeValidator(str), AfterValidator(_memory)]
-_Walltime = Annotated[str, BeforeValidator(str), AfterValidator(_walltime)]  # unquoted, TOML makes a time of it
-
-
-def whole_minutes(walltime: str) -> int:
-    """Round a walltime up, as Slurm does."""
-    return math.ceil((parse_time(walltime) or 0) / 60)
-
-
-def margin(walltime: str) -> float:
-    """Return the seconds that a job is allowed for starting, and again for stopping."""
-    return min(120, whole_minutes(walltime) * 10)
+from oodsweep.cluster.base import RunningCluster, Site
+from oodsweep.cluster.batch.options import BatchOptions
 
 
 @dataclass(frozen=True)
-class Batch(Site):
-    """Up to `jobs` batch jobs at a time, each with a single-threaded worker process on each of its `cores`."""
-
-    kind: str
-    queue: _Line | None = None
-    account: _Line | None = None
-    jobs: Annotated[int, Interval(ge=1, le=10_000)] = 1
-    cores: Annotated[int, Interval(ge=1, le=1024)] = 1
-    memory: _Memory = "4GB"
-    walltime: _Walltime = "01:00:00"
-    interface: _Line | None = None
-    scheduler_interface: _Line | None = None
-    directives: tuple[_Line, ...] = ()
-    setup: tuple[str, ...] = ()
-    python: _Line = sys.executable
-    driver_memory: _Memory = "4GB"
-    driver_walltime: _Walltime | None = None
-
-    def __post_init__(self) -> None:
-        if self.kind == "htcondor" and (self.queue or not all("=" in line for line in self.directives)):
-            raise InputError('[cluster]: HTCondor has no queue, and its directives have the form "name = value"')
-
-    def capacity(self) -> Capacity:
-        return Capacity(
-            self.jobs * self.cores,
-            parse_bytes(self.memory),
-            whole_minutes(self.walltime) * 60 - 2 * margin(self.walltime),
-            more_memory="raise memory in [cluster]",
-            more_time="raise walltime in [cluster]",
-        )
+class Batch(BatchOptions, Site):
+    """Worker jobs in a batch scheduler's queue."""
 
     def job_script(self, folder: Path) -> str:
         from oodsweep.cluster.batch.scripts import worker_script
@@ -89,14 +21,14 @@ class Batch(Site):
         return worker_script(self, folder, "worker-TAG", "tls://HOST:PORT", folder / ".keys-TAG" / "dask.json")
 
     @contextmanager
-    def start(self, folder: Path, tasks: int, until: float = math.inf) -> Iterator[Pool]:
+    def start(self, folder: Path, tasks: int, until: float = math.inf) -> Iterator[RunningCluster]:
         """Start a pool; at the monotonic time `until`, it raises `OutOfTimeError`."""
         from oodsweep.cluster.batch.scheduler import private_scheduler
-        from oodsweep.cluster.batch.worker_jobs import Fleet
+        from oodsweep.cluster.batch.worker_jobs import WorkerJobs
 
         folder = folder.resolve()
         with (
             private_scheduler(folder, self.scheduler_interface or self.interface) as scheduler,
-            Fleet(self, folder, scheduler, until) as fleet,
+            WorkerJobs(self, folder, scheduler, until) as jobs,
         ):
-            yield fleet
+            yield jobs

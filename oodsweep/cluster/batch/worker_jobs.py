@@ -17,11 +17,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from oodsweep.cluster.base import Node, OutOfTimeError, Pool
+from oodsweep.cluster.base import Node, OutOfTimeError, RunningCluster
+from oodsweep.cluster.batch.options import BatchOptions, margin, whole_minutes
 from oodsweep.cluster.batch.queue import Job, Queue, log_file, log_tail
 from oodsweep.cluster.batch.scheduler import Endpoint
 from oodsweep.cluster.batch.scripts import worker_script
-from oodsweep.cluster.batch.site import Batch, margin, whole_minutes
 from oodsweep.errors import RunError
 
 logger = logging.getLogger("oodsweep")
@@ -35,7 +35,7 @@ _TAKEN_AWAY = {"CANCELLED", "NODE_FAIL", "BOOT_FAIL", "PREEMPTED", "PENDING", "R
 
 
 @dataclass
-class _Member:
+class _WorkerJob:
     """A worker job. Times are monotonic."""
 
     name: str
@@ -48,17 +48,17 @@ class _Member:
     gone: bool = False
 
 
-class Fleet(Pool):
+class WorkerJobs(RunningCluster):
     """The worker jobs of a run, for the length of a `with` block."""
 
-    def __init__(self, site: Batch, folder: Path, scheduler: Endpoint, until: float = math.inf) -> None:
+    def __init__(self, site: BatchOptions, folder: Path, scheduler: Endpoint, until: float = math.inf) -> None:
         self.client = scheduler.client
         self._site, self._scheduler, self._until = site, scheduler, until
         self._queue, self._capacity = Queue(site.kind, folder), site.capacity()
         stamp = time.strftime("%Y%m%d-%H%M%S")
         self._names = (f"worker-{stamp}-{number:03}" for number in itertools.count(1))
-        self._members: dict[str, _Member] = {}
-        self._homes: dict[str, _Member] = {}  # by a worker's address, also after it is lost
+        self._members: dict[str, _WorkerJob] = {}
+        self._homes: dict[str, _WorkerJob] = {}  # by a worker's address, also after it is lost
         self._addresses: set[str] = set()
         self._demand: tuple[int, set[str]] = 0, set()  # the waiting tasks, and the names of the busy jobs
         self._changed = self._answered = self._polled = time.monotonic()
@@ -130,7 +130,7 @@ class Fleet(Pool):
         jobs = ", ".join(f"{count} {state}" for state, count in sorted(states.items()))
         return f"jobs: {jobs or 'none'}" + (f"; {' '.join(self._trouble.split())}" if self._trouble else "")
 
-    def _live(self) -> list[_Member]:
+    def _live(self) -> list[_WorkerJob]:
         return [member for member in list(self._members.values()) if not member.gone]
 
     def _supervise(self) -> None:
@@ -163,11 +163,11 @@ class Fleet(Pool):
             elif job.state == "PENDING":  # perhaps again, after its node failed
                 member.active, member.ends, member.connected = now, math.inf, math.inf
             if job.ended:
-                self._drop(member, f"ended as {job.state}", blame=job.state not in _TAKEN_AWAY)
+                self._drop(member, f"ended as {job.state}", false_start=job.state not in _TAKEN_AWAY)
             elif job.state == "PENDING" and _NEVER_STARTS.search(job.reason):
-                self._drop(member, f"cannot start: {job.reason}", blame=True)
+                self._drop(member, f"cannot start: {job.reason}", false_start=True)
             elif job.state == "RUNNING" and now - member.active > _PATIENCE:
-                self._drop(member, f"had no worker for {_PATIENCE:.0f} s", blame=True)
+                self._drop(member, f"had no worker for {_PATIENCE:.0f} s", false_start=True)
         self._polled = asked
 
     def _release(self) -> None:
@@ -179,7 +179,9 @@ class Fleet(Pool):
             self._drop(member, "is not needed")
         for member in spare:
             if now - max(member.active, member.connected) > _IDLE_SECONDS and member.job.state != "COMPLETING":
-                self._drop(member, "found no task that it could run", blame=waiting > 0 and now < self._until - 60)
+                self._drop(
+                    member, "found no task that it could run", false_start=waiting > 0 and now < self._until - 60
+                )
 
     def _recruit(self) -> None:
         """Submit one job, if the work can use it."""
@@ -198,7 +200,7 @@ class Fleet(Pool):
             self._bear(error, fatal=not live and time.monotonic() - self._changed > _PATIENCE)
             return
         self._changed = time.monotonic()
-        self._members[name] = _Member(name, job, self._changed)
+        self._members[name] = _WorkerJob(name, job, self._changed)
         logger.info("Submitted job %s, with the log %s", job.id, log_file(folder, name).name)
 
     def _bear(self, error: RunError, *, fatal: bool = False) -> None:
@@ -209,7 +211,7 @@ class Fleet(Pool):
             logger.info("%s", error)
         self._trouble = str(error)
 
-    def _drop(self, member: _Member, why: str, *, blame: bool = False) -> None:
+    def _drop(self, member: _WorkerJob, why: str, *, false_start: bool = False) -> None:
         """Give up a job. Stop the run when, with no worker at hand, one job after another comes to nothing."""
         logger.info("Job %s %s", member.job.id, why)
         if not member.job.ended:
@@ -217,7 +219,7 @@ class Fleet(Pool):
             with suppress(RunError):  # it may just have ended; if not, it goes with the rest
                 self._queue.cancel([member.job.id])
         member.gone = True
-        if not blame or member.worked:
+        if not false_start or member.worked:
             return
         self._false_starts += 1
         if self._false_starts >= self._site.jobs + 2:

@@ -14,7 +14,8 @@ from oodsweep._core.arrays import Floats, Ints, blocks
 from oodsweep._core.compiled import compiled
 from oodsweep._core.threads import by_rows, each
 from oodsweep.detectors._kernels.columns import moments
-from oodsweep.detectors.rows import Queries, Training, fact
+from oodsweep.detectors.facts import fact
+from oodsweep.detectors.rows import Queries, Training
 
 Singles = NDArray[np.float32]
 

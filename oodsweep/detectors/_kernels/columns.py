@@ -7,7 +7,8 @@ import numpy as np
 from oodsweep._core.arrays import Floats
 from oodsweep._core.compiled import compiled
 from oodsweep._core.threads import by_rows
-from oodsweep.detectors.rows import Queries, Training, fact, fill_scores
+from oodsweep.detectors.facts import fact
+from oodsweep.detectors.rows import Queries, Training, fill_scores
 from oodsweep.errors import UndefinedError
 
 CONSTANT = 1e-14  # a deviation below this share of the column's magnitude is rounding

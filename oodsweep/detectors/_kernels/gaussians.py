@@ -8,7 +8,8 @@ from annotated_types import Interval
 
 from oodsweep._core.arrays import Floats, blocks
 from oodsweep.detectors._kernels.columns import moments, point_gaps
-from oodsweep.detectors.rows import Classes, Queries, Training, fact, query_fact
+from oodsweep.detectors.facts import fact, query_fact
+from oodsweep.detectors.rows import Classes, Queries, Training
 from oodsweep.errors import UndefinedError
 
 Shrinkage = Annotated[float, Interval(ge=0, le=1)] | Literal["ledoit-wolf"]
@@ -86,7 +87,7 @@ def _ledoit_wolf(scatter: Scatter) -> float:
     return float(np.clip(noise / spread, 0, 1)) if spread > 0 else 0.0
 
 
-class Gaussian:
+class FittedGaussian:
     """A covariance of `scatter / divisor`, shrunk towards a multiple of the identity with the same trace."""
 
     def __init__(self, scatter: Scatter, divisor: int, shrinkage: Shrinkage) -> None:
@@ -160,7 +161,7 @@ def _whiten(whitener: Floats, centred: Floats) -> Floats:
 
 
 @query_fact
-def _whitened(model: Gaussian, queries: Queries) -> Queries:
+def _whitened(model: FittedGaussian, queries: Queries) -> Queries:
     parts = [_whiten(model.whitener, rows - model.scatter.centre) for rows in queries.shifted()]
     return Queries(parts[0] if len(parts) == 1 else np.concatenate(parts))
 
@@ -171,15 +172,15 @@ def _require_rows(count: int, means: int, d: int) -> None:
 
 
 @fact
-def own_gaussian(train: Training, ddof: int, shrinkage: Shrinkage) -> Gaussian:
+def own_gaussian(train: Training, ddof: int, shrinkage: Shrinkage) -> FittedGaussian:
     if not shrinkage:
         _require_rows(train.n, 1, train.d)
-    return Gaussian(own_scatter(train), train.n - ddof, shrinkage)
+    return FittedGaussian(own_scatter(train), train.n - ddof, shrinkage)
 
 
 @fact
-def class_gaussian(classes: Classes, total: bool, shrinkage: Shrinkage) -> Gaussian:
+def class_gaussian(classes: Classes, total: bool, shrinkage: Shrinkage) -> FittedGaussian:
     if not shrinkage:
         _require_rows(sum(map(len, classes.indices)), 1 if total else len(classes.indices), classes.rows.shape[1])
     scatter = class_scatter(classes, total)
-    return Gaussian(scatter, scatter.count, shrinkage)
+    return FittedGaussian(scatter, scatter.count, shrinkage)

@@ -14,8 +14,9 @@ from oodsweep._core.arrays import Floats, Ints, blocks
 from oodsweep._core.compiled import compiled
 from oodsweep._core.threads import by_rows
 from oodsweep.detectors._kernels import candidates
+from oodsweep.detectors.facts import fact, query_fact
 from oodsweep.detectors.measure import FLOP, Size, Work
-from oodsweep.detectors.rows import Queries, Training, fact, query_fact
+from oodsweep.detectors.rows import Queries, Training
 
 
 class Neighbours(NamedTuple):

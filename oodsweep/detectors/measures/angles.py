@@ -11,8 +11,9 @@ from oodsweep._core.compiled import compiled
 from oodsweep._core.threads import by_rows
 from oodsweep.detectors._kernels.columns import moments
 from oodsweep.detectors._kernels.search import Neighbours, neighbours, other_neighbours, own_neighbours, search_work
+from oodsweep.detectors.facts import fact
 from oodsweep.detectors.measure import FLOP, Measure, Size, Work
-from oodsweep.detectors.rows import Queries, Training, fact, map_rows
+from oodsweep.detectors.rows import Queries, Training, map_rows
 from oodsweep.errors import InputError, UndefinedError
 
 _NEAR = 3  # arms whose pairs are summed one by one

@@ -11,8 +11,9 @@ from oodsweep._core.arrays import Floats, Ints, blocks
 from oodsweep._core.compiled import compiled
 from oodsweep._core.threads import by_rows
 from oodsweep.detectors._kernels.columns import moments
+from oodsweep.detectors.facts import fact, query_fact
 from oodsweep.detectors.measure import FLOP, Count, Measure, Size, Work
-from oodsweep.detectors.rows import Queries, Training, fact, lengths, query_fact
+from oodsweep.detectors.rows import Queries, Training, lengths
 
 _BLOCK = 2**21  # elements that are centred, or projected, at a time
 

@@ -7,8 +7,9 @@ import numpy as np
 from oodsweep._core.arrays import Floats
 from oodsweep._core.compiled import compiled
 from oodsweep.detectors._kernels.columns import CONSTANT, moments
+from oodsweep.detectors.facts import fact
 from oodsweep.detectors.measure import Measure
-from oodsweep.detectors.rows import Queries, Training, fact, fill_scores
+from oodsweep.detectors.rows import Queries, Training, fill_scores
 from oodsweep.errors import UndefinedError
 
 
@@ -50,7 +51,7 @@ def _has_direction(train: Training, centred: bool) -> bool:
     return bool((mean - level) @ (mean - level) > train.d * (CONSTANT * level) ** 2)
 
 
-class Cosine(Measure):
+class CosineDistance(Measure):
     """One minus the cosine of the angle to the training mean."""
 
     name = "cosine"
@@ -68,7 +69,7 @@ class Cosine(Measure):
         return self._distances(train, Queries(train.rows), 1 / (train.n - 1))[0]
 
 
-class Correlation(Cosine):
+class CorrelationDistance(CosineDistance):
     """One minus the Pearson correlation with the training mean."""
 
     name = "correlation"

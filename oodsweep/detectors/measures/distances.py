@@ -18,7 +18,7 @@ class _ToMean(Measure):
         return self.own(train) * (train.n / (train.n - 1))  # x - mean of the others = n / (n - 1) (x - mean)
 
 
-class Euclidean(_ToMean):
+class EuclideanDistance(_ToMean):
     """Euclidean distance to the training mean."""
 
     name = "ed"
@@ -27,7 +27,7 @@ class Euclidean(_ToMean):
         return np.sqrt(point_gaps(queries, moments(train).mean, 2))
 
 
-class Manhattan(_ToMean):
+class ManhattanDistance(_ToMean):
     """Manhattan distance to the training mean."""
 
     name = "manhattan"
@@ -51,7 +51,7 @@ def _scale_gaps(rows: Floats, mean: Floats, gaps: Floats, largest: Floats) -> No
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Minkowski(_ToMean):
+class MinkowskiDistance(_ToMean):
     """Minkowski distance of order p to the training mean."""
 
     name = "minkowski"
@@ -85,7 +85,7 @@ class StandardizedEuclidean(Measure):
         return np.sqrt(scaled_gaps_without(train, mean, mean)) * (train.n / (train.n - 1))
 
 
-class MinMaxFraction(Measure):
+class BoxFraction(Measure):
     """Share of the coordinates that lie outside the training range."""
 
     name = "minmax_fraction"
@@ -102,7 +102,7 @@ class MinMaxFraction(Measure):
         return box_gaps(Queries(train.rows), low, high)[0] / train.d
 
 
-class MinMaxDistance(Measure):
+class BoxDistance(Measure):
     """Distance to the training rows' bounding box, each column in units of its deviation."""
 
     name = "minmax_distance"

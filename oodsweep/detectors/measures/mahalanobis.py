@@ -7,18 +7,19 @@ import numpy as np
 
 from oodsweep._core.arrays import Floats
 from oodsweep.detectors._kernels.columns import moments
-from oodsweep.detectors._kernels.gaussians import Gaussian, Shrinkage, class_gaussian, own_gaussian
+from oodsweep.detectors._kernels.gaussians import FittedGaussian, Shrinkage, class_gaussian, own_gaussian
+from oodsweep.detectors.facts import fact, query_fact
 from oodsweep.detectors.measure import FLOP, Measure, Size, Work
-from oodsweep.detectors.rows import Queries, Training, fact, query_fact
+from oodsweep.detectors.rows import Queries, Training
 
 
 @fact
-def _own_squared(train: Training, model: Gaussian) -> Floats:
+def _own_squared(train: Training, model: FittedGaussian) -> Floats:
     return model.squared(Queries(train.rows), moments(train).mean)[0]
 
 
 @query_fact
-def _squared_from_centre(model: Gaussian, queries: Queries) -> Floats:
+def _squared_from_centre(model: FittedGaussian, queries: Queries) -> Floats:
     return model.squared(queries, model.scatter.centre)
 
 
@@ -34,7 +35,7 @@ class Mahalanobis(Measure):
     def is_affine_invariant(self) -> bool:
         return not (self.shrinkage or self.normalize)
 
-    def _model(self, train: Training) -> Gaussian:
+    def _model(self, train: Training) -> FittedGaussian:
         if self.pooled and train.classes:
             return class_gaussian(train.classes, False, self.shrinkage)
         return own_gaussian(train, 0 if self.pooled else 1, self.shrinkage)
@@ -87,7 +88,7 @@ class RelativeMahalanobis(PooledMahalanobis):
 
     name = "rmd"
 
-    def _background(self, train: Training) -> Gaussian | None:
+    def _background(self, train: Training) -> FittedGaussian | None:
         self._model(train)  # with one class the two terms cancel, but only where they are defined
         return class_gaussian(train.classes, True, self.shrinkage) if train.classes else None
 

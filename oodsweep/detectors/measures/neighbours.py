@@ -8,8 +8,9 @@ import numpy as np
 from oodsweep._core.arrays import Floats, Ints
 from oodsweep._core.compiled import compiled
 from oodsweep.detectors._kernels.search import Neighbours, neighbours, other_neighbours, own_neighbours, search_work
+from oodsweep.detectors.facts import fact
 from oodsweep.detectors.measure import Count, Measure, Size, Work
-from oodsweep.detectors.rows import Queries, Training, fact
+from oodsweep.detectors.rows import Queries, Training
 from oodsweep.errors import UndefinedError
 
 

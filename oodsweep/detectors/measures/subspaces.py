@@ -9,8 +9,9 @@ from annotated_types import Ge
 from oodsweep._core.arrays import Floats, blocks
 from oodsweep.detectors._kernels.columns import moments
 from oodsweep.detectors._kernels.gaussians import sum_scatter
+from oodsweep.detectors.facts import fact
 from oodsweep.detectors.measure import FLOP, FOLDS, Measure, Size, Work
-from oodsweep.detectors.rows import Queries, Training, fact, lengths, map_rows
+from oodsweep.detectors.rows import Queries, Training, lengths, map_rows
 from oodsweep.errors import UndefinedError
 
 _BLOCK = 2**20
@@ -55,7 +56,7 @@ def _work(size: Size, count: int) -> tuple[float, float]:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Residual(Measure):
+class ResidualLength(Measure):
     """Length of the part of a row that lies outside the top `dim` principal directions (default: half of them)."""
 
     name = "residual"
@@ -79,7 +80,7 @@ class Residual(Measure):
         return {(self.name, self.dim): _work(size, self.dim or size.d // 2)}
 
 
-class Subspace(Measure):
+class SubspaceAngle(Measure):
     """Angle to the line along the first singular vector of the uncentred training rows."""
 
     name = "subspace"

@@ -14,7 +14,7 @@ from oodsweep._core.digests import digest
 from oodsweep._core.parsing import fold, table
 from oodsweep._core.threads import each
 from oodsweep.detectors.measure import Fitted, Measure, Size
-from oodsweep.detectors.plugin_measure import Foreign
+from oodsweep.detectors.plugin_measure import PluginMeasure
 from oodsweep.detectors.rows import Classes, Queries
 from oodsweep.errors import InputError, UndefinedError, unknown_name
 from oodsweep.experiments import metrics
@@ -23,7 +23,7 @@ from oodsweep.experiments.scoring import Detectors, read_settings, scoring_cost,
 from oodsweep.experiments.simulated.simulation import Fraction, Rows, Seed
 from oodsweep.generators.representations import Representation, Split
 from oodsweep.results.store.layout import Variable
-from oodsweep.sweep.experiment import Axis, Choice, Cost, Experiment, Outcome, Part, name_axis, number_axis
+from oodsweep.sweep.experiment import Axis, Choice, Cost, Experiment, Outcome, Resolved, name_axis, number_axis
 
 VERSION = 1
 _SAMPLINGS = {"min": lambda s: s.min(axis=1), "mean": lambda s: s.mean(axis=1), "single": lambda s: s[:, 0]}
@@ -31,7 +31,7 @@ _CLASS_STATUSES = ("done", "undefined", "untested", "absent")
 
 
 @dataclass(frozen=True)
-class Settings:
+class FeaturesSettings:
     tpr: tuple[Fraction, ...] = (0.95, 0.99)
     calibration: tuple[Literal["train", "loo"], ...] = ("train", "loo")
 
@@ -42,12 +42,12 @@ class Group(NamedTuple):
     seed: int
 
 
-class Member(NamedTuple):
+class FeaturesMember(NamedTuple):
     measure: Measure
     sampling: str
 
 
-class Features(Experiment):
+class FeaturesExperiment(Experiment):
     """All detectors share each class's rows."""
 
     name = "features"
@@ -56,7 +56,7 @@ class Features(Experiment):
     tables = ("settings", "data")
 
     def __init__(self, study: dict[str, Any], base: Path) -> None:
-        self.settings: Settings = read_settings(Settings, study)
+        self.settings: FeaturesSettings = read_settings(FeaturesSettings, study)
         self.detectors, self.base = Detectors(base), base
         self.data = table(study.get("data", {}), "[data]")
         self.spelling = {fold(name): name for name in study.get("data", {})}
@@ -101,15 +101,15 @@ class Features(Experiment):
             "sampling": name_axis("sampling", _SAMPLINGS),
         }
 
-    def group(self, point: dict[str, Any]) -> Part:
+    def group(self, point: dict[str, Any]) -> Resolved:
         found = point["representation"]
         group = Group(found, point.get("n"), point.get("seed", 0))
         params = [self.name, found.unknown_sets, found.held_out, *group[1:]]
-        return Part(params, self.context | {"a data file": digest(found.digests)}, group, (found.digests, group.n))
+        return Resolved(params, self.context | {"a data file": digest(found.digests)}, group, (found.digests, group.n))
 
-    def member(self, point: dict[str, Any]) -> Part:
+    def member(self, point: dict[str, Any]) -> Resolved:
         detector, sampling = point["detector"], point.get("sampling", "min")
-        return Part([detector.params, sampling], detector.context, Member(detector.value, sampling))
+        return Resolved([detector.params, sampling], detector.context, FeaturesMember(detector.value, sampling))
 
     def own_coords(self, group: Group) -> dict[str, list[Any]]:
         found = group.representation
@@ -118,14 +118,14 @@ class Features(Experiment):
     def environment(self) -> dict[str, str | None]:
         return self.detectors.environment()
 
-    def cost(self, group: Group, members: Sequence[Member]) -> Cost:
+    def cost(self, group: Group, members: Sequence[FeaturesMember]) -> Cost:
         (rows, d, queries, stored), classes = group.representation.sizes, len(group.representation.classes)
         n, measures = min(rows // classes, group.n or rows), {member.measure for member in members}
         seconds, memory = scoring_cost(measures, Size(n, d, queries, queries, classes))
         seconds += 3e-3 + n * d * (5e-8 + d / 25e9) + len(members) * (3e-4 + 1e-8 * queries)
         return Cost(classes * seconds + stored / 1e9, 2 * memory + stored + 16 * d * queries + 80 * n * d)
 
-    def compute(self, group: Group, members: Sequence[Member]) -> Iterator[Outcome]:
+    def compute(self, group: Group, members: Sequence[FeaturesMember]) -> Iterator[Outcome]:
         stamps = group.representation.stamps()
         split = group.representation.split(group.n, group.seed)
         tests = _Tests(split)
@@ -143,7 +143,7 @@ class Features(Experiment):
                 tally.add(names[number], detector)
 
         visit(0)  # alone, since it makes what the classes share
-        threadsafe = not any(isinstance(measure, Foreign) for measure in tallies)
+        threadsafe = not any(isinstance(measure, PluginMeasure) for measure in tallies)
         each(visit, range(1, len(names)), work=tests.queries.rows.size * len(names) * threadsafe)
         if group.representation.stamps() != stamps:
             raise InputError("a data file has changed since the run began; run the study again")
@@ -186,7 +186,7 @@ class _Tests:
 class _Tally:
     """One detector's results, gathered class by class."""
 
-    def __init__(self, settings: Settings, tests: _Tests) -> None:
+    def __init__(self, settings: FeaturesSettings, tests: _Tests) -> None:
         self.settings, self.tests = settings, tests
         self.per_class: dict[str, dict[str, Floats]] = {}
         self.calibration: dict[str, dict[str, Floats]] = {}

@@ -19,20 +19,20 @@ from oodsweep.experiments.simulated.draws import Draw, Sampler, Splits
 from oodsweep.experiments.simulated.simulation import SHAPE_AXES, Fraction, Rows, Simulation
 from oodsweep.generators.shapes import Shape, make_shape
 from oodsweep.results.store.layout import Variable
-from oodsweep.sweep.experiment import Axis, Cost, Outcome, Part, name_axis, number_axis
+from oodsweep.sweep.experiment import Axis, Cost, Outcome, Resolved, name_axis, number_axis
 
 VERSION = 1
 
 
 @dataclass(frozen=True)
-class Settings:
+class DetectionSettings:
     n_test: Rows = 1000
     tpr: tuple[Fraction, ...] = (0.95, 0.99)
     calibration: tuple[Literal["train", "loo", "validation"], ...] = ("train", "loo")
     quantiles: tuple[Fraction, ...] = (0.0, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 1.0)
 
 
-class Member(NamedTuple):
+class DetectionMember(NamedTuple):
     measure: Measure
     h: float
 
@@ -46,7 +46,7 @@ class Detection(Simulation):
 
     def __init__(self, study: dict[str, Any], base: Path) -> None:
         super().__init__(study, base)
-        self.settings: Settings = read_settings(Settings, study)
+        self.settings: DetectionSettings = read_settings(DetectionSettings, study)
         self.detectors = Detectors(base)
         self.sampler = Sampler(self.settings.n_test, validation="validation" in self.settings.calibration)
         self._shapes: dict[int, set[Shape]] = defaultdict(set)  # those of the grid, for each d
@@ -70,22 +70,22 @@ class Detection(Simulation):
             "outlier_shape": name_axis("outlier_shape", ("identity", "same")),
         }
 
-    def group(self, point: dict[str, Any]) -> Part:
+    def group(self, point: dict[str, Any]) -> Resolved:
         distribution, n, d = point["generator"], point["n"], point["d"]
         shape = make_shape(d, *(point[axis] for axis in SHAPE_AXES))
         draw = Draw(distribution, n, d, shape, point.get("outlier_shape") == "same" and shape != Shape(), point["seed"])
         self._shapes[d].add(shape)
         params, context = [distribution.label, *draw[1:]], self.context | distribution.context
-        return Part(params, context, draw, size=(distribution.label, n, d), kin=draw.seed)
+        return Resolved(params, context, draw, size=(distribution.label, n, d), kin=draw.seed)
 
-    def member(self, point: dict[str, Any]) -> Part:
+    def member(self, point: dict[str, Any]) -> Resolved:
         detector = point["detector"]
-        return Part([detector.params, point["h"]], detector.context, Member(detector.value, point["h"]))
+        return Resolved([detector.params, point["h"]], detector.context, DetectionMember(detector.value, point["h"]))
 
     def environment(self) -> dict[str, str | None]:
         return super().environment() | self.detectors.environment()
 
-    def cost(self, draw: Draw, members: Sequence[Member]) -> Cost:
+    def cost(self, draw: Draw, members: Sequence[DetectionMember]) -> Cost:
         n_test, plain = self.settings.n_test, 1 + ("validation" in self.settings.calibration)
         measures, shifts = {member.measure for member in members}, len({member.h for member in members})
         size = Size(draw.n, draw.d, (plain + 1) * n_test, (plain + shifts) * n_test)
@@ -100,7 +100,7 @@ class Detection(Simulation):
             memory += 8 * numbers + invariant.bytes
         return Cost(seconds, memory)
 
-    def compute(self, draw: Draw, members: Sequence[Member]) -> Iterator[Outcome]:
+    def compute(self, draw: Draw, members: Sequence[DetectionMember]) -> Iterator[Outcome]:
         sample, positions = self.sampler.sample(draw), defaultdict(list)
         for position, member in enumerate(members):
             positions[member.measure].append(position)

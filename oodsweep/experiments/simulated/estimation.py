@@ -8,7 +8,7 @@ import numpy as np
 
 from oodsweep._core.arrays import Floats
 from oodsweep.errors import UndefinedError
-from oodsweep.experiments.simulated.shape_experiment import BaseDraw, Shaping
+from oodsweep.experiments.simulated.shape_experiment import BaseDraw, ShapeExperiment
 from oodsweep.generators.shapes import Shape
 from oodsweep.results.store.layout import Variable
 from oodsweep.sweep.experiment import Cost
@@ -33,7 +33,7 @@ def _errors(draw: BaseDraw) -> tuple[Floats, Floats]:
     return total / draw.n, scatter.T
 
 
-class Estimation(Shaping):
+class Estimation(ShapeExperiment):
     """Mean squared errors of the estimated moments.
 
     Shaping is a linear map, which takes the unshaped errors E to w_i w_j E_ij + w_i r_i t_j + t_i w_j r_j + c t_i t_j:

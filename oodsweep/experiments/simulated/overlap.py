@@ -8,7 +8,7 @@ import numpy as np
 from oodsweep._core.arrays import Floats
 from oodsweep._core.compiled import compiled
 from oodsweep.errors import UndefinedError
-from oodsweep.experiments.simulated.shape_experiment import BaseDraw, Shaping
+from oodsweep.experiments.simulated.shape_experiment import BaseDraw, ShapeExperiment
 from oodsweep.generators.shapes import Shape
 from oodsweep.results.store.layout import Variable
 from oodsweep.sweep.experiment import Cost
@@ -44,7 +44,7 @@ def _boxes(draw: BaseDraw, rng: np.random.Generator, shapes: list[Shape]) -> Flo
     return np.array([np.hstack([boxes[Shape(*shape[:2])], boxes[plain][:, shape.correlated :]]) for shape in shapes])
 
 
-class Overlap(Shaping):
+class Overlap(ShapeExperiment):
     """The intersection over union of two samples' bounding boxes."""
 
     name = "overlap"

@@ -13,7 +13,7 @@ from oodsweep.detectors.measure import Fitted
 from oodsweep.errors import InputError
 from oodsweep.experiments import load_study
 from oodsweep.experiments.scoring import seeded, thresholds
-from oodsweep.experiments.simulated.detection import Detection, Settings
+from oodsweep.experiments.simulated.detection import Detection, DetectionSettings
 from oodsweep.results.store.folder import RunFolder
 from oodsweep.sweep.grid import Grid, expand
 from oodsweep.sweep.study import Study
@@ -26,7 +26,7 @@ def scores(**cell: Any) -> xr.Dataset:
     >>> cell.known.shape, bool(cell.unknown.min() > cell.threshold.sel(calibration="loo", tpr=0.95))
     ((50,), True)
     """
-    settings = {name: cell.pop(name) for name in parameters(Settings) if name in cell}
+    settings = {name: cell.pop(name) for name in parameters(DetectionSettings) if name in cell}
     return _scores(expand(load_study({"grid": cell, "settings": settings})))
 
 

@@ -13,7 +13,7 @@ from oodsweep.errors import UndefinedError
 from oodsweep.experiments.simulated.simulation import SHAPE_AXES, Simulation
 from oodsweep.generators.shapes import Shape, make_shape
 from oodsweep.generators.simulated import Distribution
-from oodsweep.sweep.experiment import Outcome, Part
+from oodsweep.sweep.experiment import Outcome, Resolved
 
 
 class BaseDraw(NamedTuple):
@@ -30,7 +30,7 @@ class BaseDraw(NamedTuple):
             yield self.distribution.draw(rng, block.stop - block.start, self.d)
 
 
-class Shaping(Simulation):
+class ShapeExperiment(Simulation):
     """An experiment whose members are shapes."""
 
     member_axes = SHAPE_AXES
@@ -41,17 +41,17 @@ class Shaping(Simulation):
         table(study.get("settings", {}), f"[settings] of {self.name}", ())
         self.coords = {}
 
-    def group(self, point: dict[str, Any]) -> Part:
+    def group(self, point: dict[str, Any]) -> Resolved:
         draw = BaseDraw(point["generator"], point["n"], point["d"], point["seed"])
         context = {"the experiment": f"{self.name} {self.version}"} | draw.distribution.context
         label = draw.distribution.label
-        return Part([self.name, label, *draw[1:]], context, draw, (label, draw.n, draw.d))
+        return Resolved([self.name, label, *draw[1:]], context, draw, (label, draw.n, draw.d))
 
-    def member(self, point: dict[str, Any]) -> Part:
+    def member(self, point: dict[str, Any]) -> Resolved:
         f_corr, g_corr, f_var, g_var = (point[axis] for axis in SHAPE_AXES)
         correlation = (f_corr, g_corr) if f_corr and g_corr else (0.0, 0.0)
         settings = (*correlation, *((f_var, g_var) if f_var and g_var != 1 else (0.0, 1.0)))
-        return Part(settings, {}, settings)
+        return Resolved(settings, {}, settings)
 
     def compute(self, draw: BaseDraw, members: Sequence[tuple[float, ...]]) -> Iterator[Outcome]:
         shapes = {}

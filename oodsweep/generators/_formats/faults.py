@@ -11,7 +11,7 @@ from oodsweep.errors import InputError
 
 
 @contextmanager
-def blame(path: Path) -> Iterator[None]:
+def naming_file(path: Path) -> Iterator[None]:
     """Turn our own and the parsers' complaints about a file into `InputError("<path>: <cause>")`."""
     try:
         yield

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from oodsweep.results.store.layout import STATUS_NAMES, Layout, Status, Variable, spans, width
 from oodsweep.results.store.memo import Memo
-from oodsweep.results.store.states import Ledger
+from oodsweep.results.store.states import CellStates
 
 FORMAT_VERSION = 1
 CHUNK_BYTES = 48 * 2**20  # of all variables together: bounds the memory, and keeps the files few
@@ -21,9 +21,9 @@ _SECONDS = Variable("seconds", "Computing time (the cell's share of its task)")
 _STATUS = Variable("status", "Status of the cell", categories=STATUS_NAMES)
 
 
-def write_dataset(path: Path, memo: Memo, ledger: Ledger) -> None:
+def write_dataset(path: Path, memo: Memo, states: CellStates) -> None:
     """Write a new store at `path`, in Zarr format 2, which xarray opens without a warning."""
-    layout = ledger.layout
+    layout = states.layout
     variables = [*layout.variables, _SECONDS, _STATUS]
     coords = layout.axes | layout.coords
     chunks = _chunks(layout)
@@ -52,7 +52,7 @@ def write_dataset(path: Path, memo: Memo, ledger: Ledger) -> None:
     where = spans(variables, layout.coords)
     for corner in itertools.product(*(range(0, len(coords[axis]), size) for axis, size in chunks.items())):
         region = {axis: slice(start, start + chunks[axis]) for axis, start in zip(chunks, corner, strict=True)}
-        table = _table(memo, ledger, tuple(region.values()))
+        table = _table(memo, states, tuple(region.values()))
         for variable in variables:
             values = table[..., where[variable.name]].transpose(*order, -1)
             values = values.reshape(*values.shape[:-1], *(len(coords[dim]) for dim in variable.dims))
@@ -73,14 +73,14 @@ def _chunks(layout: Layout) -> dict[str, int]:
     return dict(reversed(sizes.items()))
 
 
-def _table(memo: Memo, ledger: Ledger, region: tuple[slice, ...]) -> NDArray[np.float64]:
+def _table(memo: Memo, states: CellStates, region: tuple[slice, ...]) -> NDArray[np.float64]:
     """Read a region's cells, as (*group axes, *member axes, values + seconds + status)."""
-    layout = ledger.layout
+    layout = states.layout
     groups, rows = np.unique(layout.group_of[region], return_inverse=True)
     table = np.full((len(groups), len(layout.members), width(layout.variables, layout.coords) + 2), np.nan)
     wanted = defaultdict(list)
     for row, group in enumerate(groups.tolist()):
-        for block, positions, members in ledger.sources.get(group, ()):
+        for block, positions, members in states.sources.get(group, ()):
             wanted[block].append((row, group, positions, members))
     for block, seconds, numbers in memo.read(sorted(wanted)):
         for row, group, positions, members in wanted[block]:
@@ -89,8 +89,8 @@ def _table(memo: Memo, ledger: Ledger, region: tuple[slice, ...]) -> NDArray[np.
             else:
                 table[row, members, :-2] = numbers[positions]
             table[row, members, -2] = seconds
-    table[ledger.status[groups] != Status.DONE] = np.nan
-    table[..., -1] = ledger.status[groups]
+    table[states.status[groups] != Status.DONE] = np.nan
+    table[..., -1] = states.status[groups]
     table = table[rows.reshape(-1, 1), layout.member_of.ravel()].reshape(*layout.excluded[region].shape, -1)
     table[layout.excluded[region]] = [*[np.nan] * (table.shape[-1] - 1), Status.EXCLUDED]
     return table

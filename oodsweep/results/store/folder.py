@@ -40,7 +40,7 @@ class RunFolder:
         return self.path / "logs"
 
     @property
-    def claim(self) -> Path:
+    def lock(self) -> Path:
         return self.path / "driver.lock"
 
     @property
@@ -98,7 +98,7 @@ class RunFolder:
         with self.open_memo() as memo:
             before = memo.revision()
             self.publish(memo)
-            if memo.revision() != before and not self.claim.exists():  # we may have replaced its final store
+            if memo.revision() != before and not self.lock.exists():  # we may have replaced its final store
                 self.publish(memo)
 
     def publish(self, memo: "Memo") -> None:
@@ -108,10 +108,10 @@ class RunFolder:
         if receipt.get("revision") == revision and receipt.get("checksum") == _checksum(self.store):
             return
         from oodsweep.results.store.dataset import write_dataset
-        from oodsweep.results.store.states import survey
+        from oodsweep.results.store.states import read_states
 
         with replacing(self.store) as draft:
-            write_dataset(draft, memo, survey(memo.layout(), memo))
+            write_dataset(draft, memo, read_states(memo.layout(), memo))
             receipt = {"revision": revision, "checksum": _checksum(draft), "entries": [p.name for p in draft.iterdir()]}
         write_whole(self._receipt, json.dumps(receipt))
 

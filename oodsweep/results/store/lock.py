@@ -44,22 +44,22 @@ def _last_beat(path: Path) -> float:
 
 
 def is_local(record: dict[str, Any]) -> bool:
-    """Say whether a claim's process id can be used from here."""
+    """Say whether a lock's process id can be used from here."""
     return record.get("machine") == _machine()
 
 
 def holder(path: Path) -> dict[str, Any] | None:
-    """Return the host, pid and job of the driver that holds a claim, unless it is known to be dead."""
+    """Return the host, pid and job of the driver that holds a lock, unless it is known to be dead."""
     record = read_record(path)
     if is_local(record):
         born = _born(record["pid"])
         return record if born is not None and abs(born - record["born"]) < 1 else None
-    # An empty claim is one whose driver is just writing it, or died doing so.
+    # An empty lock is one whose driver is just writing it, or died doing so.
     return record if time.time() - _last_beat(path) < (STALE_SECONDS if record else BEAT_SECONDS) else None
 
 
 def dismiss(path: Path) -> dict[str, Any] | None:
-    """Stop the driver that holds a claim, wait until it has let go, and return its record."""
+    """Stop the driver that holds a lock, wait until it has let go, and return its record."""
     if not (record := holder(path)):
         return None
     request, asked = path.with_suffix(".stop"), time.monotonic()
@@ -77,7 +77,7 @@ def dismiss(path: Path) -> dict[str, Any] | None:
     return record
 
 
-class Claim:
+class RunLock:
     """Holds a run folder for the length of a `with` block. `job_is_over` spares waiting for a dead job's heartbeat."""
 
     def __init__(self, path: Path, job_is_over: Callable[[str], bool] = lambda job: False) -> None:
@@ -132,7 +132,7 @@ class Claim:
         return True
 
     def _wait_for_vacancy(self) -> None:
-        """Refuse a live driver's folder, or clear a dead one's claim. On another host, only its heartbeat tells."""
+        """Refuse a live driver's folder, or clear a dead one's lock. On another host, only its heartbeat tells."""
         seen, first_beat = read_record(self._path), _last_beat(self._path)
         next_question = 0.0
         while (record := holder(self._path)) is not None:

@@ -18,7 +18,7 @@ _Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
-class Ledger:
+class CellStates:
     """The state of a layout's distinct cells, as (groups, members) tables."""
 
     layout: Layout
@@ -54,7 +54,7 @@ def _changes(old: str, new: str) -> str:
     return " and ".join(name for name in before | after if before.get(name) != after.get(name))
 
 
-def survey(layout: Layout, memo: "Memo | None") -> Ledger:
+def read_states(layout: Layout, memo: "Memo | None") -> CellStates:
     """Look up every cell of a layout."""
     shape = len(layout.groups), len(layout.members)
     status, note = np.full(shape, Status.PENDING, np.uint8), np.zeros(shape, np.int32)
@@ -91,4 +91,4 @@ def survey(layout: Layout, memo: "Memo | None") -> Ledger:
                     for text, where in json.loads(reasons).items():
                         codes[where] = notes[text]
                     note[group, members] = codes[positions]
-    return Ledger(layout, status, note, list(notes), dict(sources))
+    return CellStates(layout, status, note, list(notes), dict(sources))

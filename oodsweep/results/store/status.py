@@ -6,21 +6,21 @@ from typing import Any
 from oodsweep.results.store.folder import RunFolder, read_record
 from oodsweep.results.store.layout import Status
 from oodsweep.results.store.lock import holder
-from oodsweep.results.store.states import Ledger, survey
+from oodsweep.results.store.states import CellStates, read_states
 
 
-def describe(ledger: Ledger) -> dict[str, Any]:
+def describe(states: CellStates) -> dict[str, Any]:
     """Count the cells under the five status names, and group the reasons."""
-    reasons = {status.name.lower(): ledger.reasons(status) for status in (Status.UNDEFINED, Status.FAILED)}
-    return {"cells": ledger.layout.excluded.size, **ledger.counts(), "reasons": reasons}
+    reasons = {status.name.lower(): states.reasons(status) for status in (Status.UNDEFINED, Status.FAILED)}
+    return {"cells": states.layout.excluded.size, **states.counts(), "reasons": reasons}
 
 
 def run_status(path: Path) -> dict[str, Any]:
     """Describe a folder's cells and, while a driver runs, its rate, time left and batch jobs."""
     folder = RunFolder(path)
     with folder.open_memo() as memo:
-        found = describe(survey(memo.layout(), memo))
-    driver = holder(folder.claim)
+        found = describe(read_states(memo.layout(), memo))
+    driver = holder(folder.lock)
     progress = read_record(folder.progress) if driver else {}
     return found | {
         "driver": {name: driver[name] for name in ("host", "pid", "job")} if driver else None,
