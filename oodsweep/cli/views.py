@@ -52,7 +52,7 @@ def show(
     """Print a slice of the results as a table."""
     from oodsweep.results import tables
 
-    print(tables.show(_open(folder), metric or (), rows=rows or (), columns=columns, sel=_selection(sel)))
+    print(tables.show(_open(folder), metric or (), rows=rows or (), columns=columns, sel=parse_selection(sel)))
 
 
 @app.command()
@@ -71,8 +71,8 @@ def plot(
 ) -> None:
     """Draw a trend, a heat map, the distribution over classes, or one cell's scores."""
     from oodsweep.results import plots
-    from oodsweep.results.selection import find_metric
-    from oodsweep.results.slices import has_classes
+    from oodsweep.results._slices.selection import find_metric
+    from oodsweep.results._slices.summary import has_classes
 
     ds = _open(folder)
     options = {"metric": metric, "x": x, "y": y, "lines": lines, "panels": panels, "log_x": log_x, "log_y": log_y}
@@ -85,7 +85,7 @@ def plot(
     draw = partial(_scores, folder) if kind is Kind.scores else getattr(plots, kind)
     for name in given.keys() - inspect.signature(draw).parameters.keys():
         raise InputError(f"--{name.replace('_', '-')} does not apply to --kind {kind}")
-    figure = draw(ds, sel=_selection(sel), **given)
+    figure = draw(ds, sel=parse_selection(sel), **given)
     figure.save(out := out or folder / "plot.png")
     print(f"Wrote {out}", *figure.notes, sep="\n")
 
@@ -100,7 +100,7 @@ def report(
     from oodsweep.results.report import report
 
     out = out or folder / "report.html"
-    left_out = report(_open(folder), out, title=folder.resolve().name, sel=_selection(sel))
+    left_out = report(_open(folder), out, title=folder.resolve().name, sel=parse_selection(sel))
     print(f"Wrote {out}")
     if left_out:
         print(f"Too large to embed: {', '.join(left_out)}. Narrow the report with --sel.")
@@ -117,7 +117,7 @@ def export(
     from oodsweep.results.export import export
 
     out = out or folder / "results.csv"
-    left_out = export(_open(folder), out, metric or (), sel=_selection(sel))
+    left_out = export(_open(folder), out, metric or (), sel=parse_selection(sel))
     print(f"Wrote {out}")
     if left_out and not metric:
         print(f"These have further axes; export them with --metric, or all as .nc: {', '.join(left_out)}")
@@ -129,7 +129,7 @@ def _open(folder: Path) -> "xr.Dataset":
     return open_results(folder, lazy=True)
 
 
-def _selection(options: list[str] | None) -> dict[str, list[str]]:
+def parse_selection(options: list[str] | None) -> dict[str, list[str]]:
     selection: dict[str, list[str]] = {}
     for option in options or ():
         axis, equals, value = option.partition("=")
@@ -144,9 +144,9 @@ def _scores(folder: Path, ds: "xr.Dataset", *, sel: dict[str, list[str]]) -> "Pl
         raise InputError("--kind scores needs a run of the detection experiment")
 
     from oodsweep.experiments.simulated.raw_scores import cell_scores
+    from oodsweep.results._slices.selection import select
+    from oodsweep.results._slices.summary import one_cell
     from oodsweep.results.score_plots import score_plot
-    from oodsweep.results.selection import select
-    from oodsweep.results.slices import one_cell
 
     ds = select(ds, sel)
     cell, note = one_cell(ds)

@@ -12,8 +12,8 @@ import xarray as xr
 
 from oodsweep._core.atomic import replacing
 from oodsweep.errors import InputError, import_extra
-from oodsweep.results.output import destination
-from oodsweep.results.selection import Selection, find_metrics, metrics, select, widest_metric
+from oodsweep.results._output import destination
+from oodsweep.results._slices.selection import Selection, find_metrics, metrics, select, widest_metric
 
 _BLOCK = 100_000
 _FORMULA = re.compile(r"(?![+-][\d.]+$)(\s*[=+\-@]|[\t\r])")

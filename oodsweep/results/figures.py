@@ -10,7 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from oodsweep._core.atomic import replacing
-from oodsweep.results.output import destination
+from oodsweep.results._output import destination
 
 paper_style = mpl.rc_context(
     {

@@ -16,9 +16,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from oodsweep.errors import InputError
-from oodsweep.results.figures import Plot, clipped, paper_style, plain
-from oodsweep.results.selection import Selection, find_metric, is_numeric, labels, listed, select
-from oodsweep.results.slices import (
+from oodsweep.results._drawing.styles import Style, digits, is_ladder, spans_decades, styles
+from oodsweep.results._slices.selection import Selection, find_metric, is_numeric, labels, listed, select
+from oodsweep.results._slices.summary import (
     Slice,
     find_roles,
     has_classes,
@@ -29,7 +29,7 @@ from oodsweep.results.slices import (
     take,
     trend_axes,
 )
-from oodsweep.results.styles import Style, digits, is_ladder, spans_decades, styles
+from oodsweep.results.figures import Plot, clipped, paper_style, plain
 
 Panels = str | Sequence[str] | None
 """The axes that get a panel for each value: None chooses them, and () asks for one panel."""

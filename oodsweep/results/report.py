@@ -14,11 +14,11 @@ import xarray as xr
 from plotly.offline import get_plotlyjs
 
 from oodsweep._core.atomic import replacing
-from oodsweep.results.output import destination
-from oodsweep.results.selection import Selection, find_metric, is_numeric, labels, metrics, select
-from oodsweep.results.slices import average, has_classes, long_name, pin, trend_axes
+from oodsweep.results._drawing.styles import DASHES, MARKERS, is_ladder, spans_decades, styles
+from oodsweep.results._output import destination
+from oodsweep.results._slices.selection import Selection, find_metric, is_numeric, labels, metrics, select
+from oodsweep.results._slices.summary import average, has_classes, long_name, pin, trend_axes
 from oodsweep.results.store.layout import STATUS_NAMES
-from oodsweep.results.styles import DASHES, MARKERS, is_ladder, spans_decades, styles
 
 _MAX_VALUES = 4_000_000
 

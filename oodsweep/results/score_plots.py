@@ -7,10 +7,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 from sklearn import metrics
 
+from oodsweep.results._drawing.styles import styles
+from oodsweep.results._slices.selection import Selection, labels, select
+from oodsweep.results._slices.summary import spell
 from oodsweep.results.figures import Plot, paper_style
-from oodsweep.results.selection import Selection, labels, select
-from oodsweep.results.slices import spell
-from oodsweep.results.styles import styles
 
 _SPLITS = {"train": "#777777", "loo": "#DDAA33", "known": "#004488", "unknown": "#BB5566"}
 

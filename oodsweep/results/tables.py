@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 
 from oodsweep.errors import InputError
-from oodsweep.results.selection import (
+from oodsweep.results._drawing.styles import digits
+from oodsweep.results._slices.selection import (
     Selection,
     find_metric,
     find_metrics,
@@ -18,8 +19,16 @@ from oodsweep.results.selection import (
     select,
     widest_metric,
 )
-from oodsweep.results.slices import Slice, find_roles, has_classes, left_to_fix, long_name, open_axes, spell, take
-from oodsweep.results.styles import digits
+from oodsweep.results._slices.summary import (
+    Slice,
+    find_roles,
+    has_classes,
+    left_to_fix,
+    long_name,
+    open_axes,
+    spell,
+    take,
+)
 
 Columns = list[list[str]]
 """Each is its heading, then its entries."""

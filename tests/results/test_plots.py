@@ -6,9 +6,9 @@ import pytest
 import xarray as xr
 
 from oodsweep.errors import InputError
+from oodsweep.results._drawing.styles import styles
 from oodsweep.results.plots import classes, heatmap, trend
 from oodsweep.results.score_plots import score_plot
-from oodsweep.results.styles import styles
 
 
 def looks(*detectors):

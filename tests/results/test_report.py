@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from oodsweep.results import report as module
+from oodsweep.results._drawing.styles import styles
 from oodsweep.results.report import report
-from oodsweep.results.styles import styles
 
 
 @pytest.fixture(scope="module")

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from oodsweep.errors import InputError
-from oodsweep.results.selection import find_metric, labels, select
-from oodsweep.results.slices import one_cell, take
+from oodsweep.results._slices.selection import find_metric, labels, select
+from oodsweep.results._slices.summary import one_cell, take
 
 IRWD = "irwd(n_proj=100, seed=42)"
 

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from oodsweep.results.selection import is_numeric, labels
+from oodsweep.results._slices.selection import is_numeric, labels
 
 # Both palettes are made for colour-blind readers: Okabe and Ito's without its yellow, and Paul Tol's "muted".
 OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000")

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from oodsweep.errors import InputError
-from oodsweep.results.selection import find_axis, is_numeric, labels
+from oodsweep.results._slices.selection import find_axis, is_numeric, labels
 
 
 @dataclass(frozen=True)
