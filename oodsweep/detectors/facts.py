@@ -1,8 +1,10 @@
-"""Facts: what is computed about rows once, and shared by all the measures that ask for it."""
+"""Facts: what is computed about rows once and shared by all the measures that ask for it, and who pays for it."""
 
+import threading
 from collections.abc import Callable, Hashable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from time import perf_counter
+from typing import Any, NamedTuple, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -12,9 +14,10 @@ def fact(compute: F) -> F:
 
     @wraps(compute)
     def shared(owner: Any, *args: Hashable) -> Any:
-        if (key := (compute.__name__, *args)) not in owner.facts:
-            owner.facts[key] = compute(owner, *args)
-        return owner.facts[key]
+        key = (shared, *args)
+        if key not in owner.facts:
+            owner.facts[key] = _establish(compute, owner, *args)
+        return _use(owner.facts[key])
 
     return cast(F, shared)
 
@@ -25,8 +28,104 @@ def query_fact(compute: F) -> F:
     @wraps(compute)
     def shared(model: Any, queries: Any, *args: Hashable) -> Any:
         facts = queries.facts.setdefault(model, {})
-        if (key := (compute.__name__, *args)) not in facts:
-            facts[key] = compute(model, queries, *args)
-        return facts[key]
+        key = (shared, *args)
+        if key not in facts:
+            facts[key] = _establish(compute, model, queries, *args)
+        return _use(facts[key])
 
     return cast(F, shared)
+
+
+class _Bill:
+    """The time of a piece of work, without that of the facts that it used."""
+
+    __slots__ = ("facts", "payers", "seconds")
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self.facts: set[_Bill] = set()
+        self.payers = 0
+
+
+class _Entry(NamedTuple):
+    value: Any
+    bill: _Bill | None
+    """None if nobody was timing."""
+
+
+class _Running(threading.local):
+    bill: _Bill | None = None
+
+
+_running = _Running()
+
+
+class _Timer:
+    """Moves the time of a `with` block from the bill that is running, if any, to one of its own."""
+
+    def __init__(self) -> None:
+        self.bill = _Bill()
+
+    def __enter__(self) -> None:
+        self._outer = _running.bill
+        _running.bill = self.bill
+        self._start = perf_counter()
+
+    def __exit__(self, *error: object) -> None:
+        elapsed = perf_counter() - self._start
+        self.bill.seconds += elapsed
+        _running.bill = self._outer
+        if self._outer is not None:
+            self._outer.seconds -= elapsed
+            self._outer.facts.add(self.bill)  # also if it failed: the attempt took time
+
+
+def _establish(compute: Callable[..., Any], *args: Any) -> _Entry:
+    if _running.bill is None:
+        return _Entry(compute(*args), None)
+    timer = _Timer()
+    with timer:
+        return _Entry(compute(*args), timer.bill)
+
+
+def _use(entry: _Entry) -> Any:
+    if entry.bill is not None and _running.bill is not None:
+        _running.bill.facts.add(entry.bill)
+    return entry.value
+
+
+class Timesheet:
+    """Measures the time of several users of facts, and divides that of each fact among those that used it.
+
+    >>> sheet = Timesheet()
+    >>> with sheet.charging("knn"):
+    ...     pass
+    >>> sheet.seconds("knn") >= sheet.seconds("lof") == 0
+    True
+    """
+
+    def __init__(self) -> None:
+        self._unread: list[tuple[Hashable, _Bill]] = []
+        self._bills: dict[Hashable, set[_Bill]] = {}
+
+    def charging(self, user: Hashable) -> _Timer:
+        """Return a context manager that charges the time of its block to `user`. Threads may each have one."""
+        timer = _Timer()
+        self._unread.append((user, timer.bill))
+        return timer
+
+    def seconds(self, user: Hashable) -> float:
+        """Return a user's own time, and its share of each fact among the users so far. Call it outside the blocks."""
+        while self._unread:
+            payer, bill = self._unread.pop()
+            _add(bill, self._bills.setdefault(payer, set()))
+        return sum(bill.seconds / bill.payers for bill in self._bills.get(user, ()))
+
+
+def _add(bill: _Bill, account: set[_Bill]) -> None:
+    """Put a bill on a user's account, and those of the facts behind it."""
+    account.add(bill)
+    bill.payers += 1
+    for used in bill.facts:
+        if used not in account:
+            _add(used, account)

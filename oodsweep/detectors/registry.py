@@ -70,5 +70,5 @@ def resolve(given: Any, base: Path) -> tuple[str, Measure]:
 def catalogue() -> Iterator[tuple[str, str]]:
     """Yield each built-in's label with its defaults, and one line about it."""
     for name, measure in MEASURES.items():
-        defaults = {key: value for key, value in asdict(measure()).items() if key != "normalize"}
+        defaults = {key: value for key, value in asdict(measure()).items() if key not in ("normalize", "per_class")}
         yield str(Label(name, defaults)), inspect.getdoc(measure) or ""

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
-from oodsweep import UndefinedError, kernels
+from oodsweep import UndefinedError
+from oodsweep._core import threads
 from oodsweep.detectors import make_detector
 from oodsweep.detectors.measure import Fitted
 from oodsweep.detectors.registry import MEASURES
@@ -137,7 +138,7 @@ def test_company_and_threads_do_not_matter(label, monkeypatch):
     rng = np.random.default_rng(0)
     train, rows = rng.normal(size=(90, 25)) + 1, rng.normal(size=(30, 25))
     alone = make_detector(label).fit(train)
-    monkeypatch.setattr(kernels, "THREAD_WORK", 1)
+    monkeypatch.setattr(threads, "THREAD_WORK", 1)
     shared, queries = Training(train), Queries(rows)
     with threadpool_limits(2):
         others = ("irwd(n_proj=7)", "irwd(n_proj=90)", "knn(k=33)", "md")
