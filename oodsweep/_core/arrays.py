@@ -6,7 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+Chosen = Ints | slice
+"""Some rows of an array."""
+ALL = slice(None)
+
+
+def is_all(chosen: Chosen) -> bool:
+    """Say whether `chosen` is `ALL`."""
+    return isinstance(chosen, slice) and chosen == ALL
 
 
 def blocks(length: int, size: int) -> list[slice]:
@@ -16,4 +27,5 @@ def blocks(length: int, size: int) -> list[slice]:
     [slice(0, 3, None), slice(3, 6, None), slice(6, 10, None)]
     """
     count = -(-length // max(1, size))
-    return [slice(*ends) for ends in itertools.pairwise(length * i // max(1, count) for i in range(count + 1))]
+    ends = (length * i // max(1, count) for i in range(count + 1))
+    return [slice(start, stop) for start, stop in itertools.pairwise(ends)]

@@ -121,12 +121,12 @@ def _sum_box_gaps(rows: Floats, shifts: Floats, low: Floats, high: Floats, weigh
 
 def point_gaps(queries: Queries, point: Floats, power: int, weight: Floats = _UNWEIGHTED) -> Floats:
     """Sum, over the columns, a power (1 or 2) of each query's gap to a point; squares may have a weight."""
-    return fill_scores(_sum_point_gaps, queries, point, power, weight)
+    return fill_scores(_sum_point_gaps, queries, queries.shifts, point, power, weight)
 
 
 def box_gaps(queries: Queries, low: Floats, high: Floats, weight: Floats = _UNWEIGHTED) -> Floats:
     """Count the columns in which each query lies outside [low, high]; with `weight`, sum the squares of how far."""
-    return fill_scores(_sum_box_gaps, queries, low, high, weight)
+    return fill_scores(_sum_box_gaps, queries, queries.shifts, low, high, weight)
 
 
 @compiled("void(in(f8, 2), i8, in(f8, 1), in(f8, 1), in(f8, 1), in(f8, 1), f8, f8[::1])", reorder=True)

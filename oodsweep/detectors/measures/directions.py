@@ -60,7 +60,7 @@ class CosineDistance(Measure):
     def _distances(self, train: Training, queries: Queries, push: float) -> Floats:
         if not _has_direction(train, self.centred):
             raise UndefinedError(f"the training mean has no direction, so its {self.name} with a row is undefined")
-        return fill_scores(_fill_cosines, queries, moments(train).mean, push, self.centred)
+        return fill_scores(_fill_cosines, queries, queries.shifts, moments(train).mean, push, self.centred)
 
     def scores(self, train: Training, queries: Queries) -> Floats:
         return self._distances(train, queries, 0)
