@@ -7,7 +7,8 @@ import importlib.util
 import inspect
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
@@ -37,7 +38,7 @@ class Plugin:
     params: dict[str, Any]
     fingerprint: str
     module: str = ""
-    sources: _Sources = field(default_factory=dict, repr=False)
+    modules: _Sources = field(default_factory=dict, repr=False)
     pickled: bytes = field(default=b"", repr=False)
     libraries: tuple[str, ...] = ()
     """Installed packages that it uses; their versions have to be the same on every worker."""
@@ -45,16 +46,47 @@ class Plugin:
     def load(self) -> Any:
         if self.pickled:
             return cloudpickle.loads(self.pickled)
-        module = _import_sources(self.sources)[self.module] if self.sources else importlib.import_module(self.module)
+        module = _import_sources(self.modules)[self.module] if self.modules else importlib.import_module(self.module)
         try:
             return reduce(getattr, self.name.split("."), module)
         except AttributeError:
             names = [name for name, value in vars(module).items() if callable(value)]
             raise unknown_name(f"name in {Path(module.__file__ or self.module).name}", self.name, names) from None
 
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    @property
+    def context(self) -> dict[str, str]:
+        return {f"the code of {self.name}": self.fingerprint}
+
+    @property
+    def sources(self) -> dict[str, str]:
+        return {Path(file).name: text for file, text in self.modules.values()}
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.load()(*args, **self.params, **kwargs)
+
+    def call_cell(self, axes: dict[str, Any]) -> Any:
+        return self.call(**axes)
+
+    def observed(self) -> AbstractContextManager[Any]:
+        return nullcontext(self.load())
+
+    def watching(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
     def versions(self) -> dict[str, str | None]:
         """Return the versions of its libraries in this process."""
         return {name: installed_version(name) for name in self.libraries}
+
+
+def files_read(plugins: Iterable[Plugin]) -> dict[str, str]:
+    return {}
+
+
+def current_digests(names: Iterable[str], base: Path) -> dict[str, str]:
+    return {}
 
 
 def find_plugin(given: Label | object, base: Path) -> tuple[str, Plugin]:
