@@ -41,7 +41,7 @@ def run(
     loaded, folder, site = open_run(study, out, cluster, client=client, workers=workers, local=local)
     states, _ = run_study(loaded, folder, site, fuse=fuse, quiet=quiet)
 
-    from oodsweep.results.store.layout import Status
+    from oodsweep.results.store.blocks import Status
     from oodsweep.results.store.reading import open_results
 
     if failed := states.reasons(Status.FAILED):

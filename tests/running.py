@@ -24,7 +24,7 @@ PATIENCE = 240
 CELLS = 24
 MOST_CELLS = 200
 
-# Files beside it steer the function, so that its code, and with that the keys of its cells, never changes.
+# Links beside it steer the function. Unlike its code, or a file that it reads, they are no part of a cell's key.
 _FUNCTION = """
 import math, os, signal, time
 from pathlib import Path
@@ -33,7 +33,7 @@ def f(x):
     here = Path(__file__).parent
     def order(name):
         try:
-            return float((here / name).read_text())
+            return float(os.readlink(here / name))
         except (OSError, ValueError):
             return math.nan
     with open(here / "calls", "a") as calls:
@@ -117,7 +117,8 @@ class Lab:
     def order(self, **orders: float | None) -> None:
         """Set `hold` (cells from that one on wait), `pace` (seconds a cell), `segfault` or `hog` (that cell does)."""
         for name, value in orders.items():
-            (self.path / name).write_text(str(value))
+            (self.path / "new-order").symlink_to(str(value))
+            (self.path / "new-order").replace(self.path / name)
 
     def calls(self) -> Counter[int]:
         file = self.path / "calls"

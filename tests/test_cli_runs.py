@@ -12,7 +12,7 @@ import xarray as xr
 
 import oodsweep
 from oodsweep.detectors.registry import MEASURES
-from oodsweep.results.store.layout import STATUS_NAMES
+from oodsweep.results.store.blocks import STATUS_NAMES
 
 STUDY = (
     'grid = { n = [4, 20], d = 5, h = [1, 2], detector = ["md", "knn"] }\nexclude = { n = 20, h = 2, detector = "md" }'

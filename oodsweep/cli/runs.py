@@ -158,7 +158,7 @@ def _duration(seconds: float) -> str:
 
 
 def _print_cells(found: dict[str, Any]) -> None:
-    from oodsweep.results.store.layout import STATUS_NAMES
+    from oodsweep.results.store.blocks import STATUS_NAMES
 
     print(f"{found['cells']:,} cells: " + ", ".join(f"{found[name]:,} {name}" for name in STATUS_NAMES))
     for name, reasons in found["reasons"].items():

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from oodsweep._core.digests import digest
 from oodsweep._core.parsing import build, check_value, parse_label
 from oodsweep.errors import InputError
 from oodsweep.plugins.loading import find_plugin
-from oodsweep.results.store.layout import Variable
-from oodsweep.sweep.experiment import Axis, Choice, Cost, Experiment, Outcome, Resolved
+from oodsweep.results.store.schema import Variable
+from oodsweep.sweep.axes import Axis, Choice
+from oodsweep.sweep.experiment import Cost, Experiment, Outcome, Resolved
 
 
 @dataclass(frozen=True)
@@ -70,4 +69,4 @@ class Function(Experiment):
         values = returned if isinstance(returned, Mapping) else {names[0]: returned}
         if set(values) != set(names):
             raise ValueError(f"{self.plugin.name} returned {list(values)}; set [settings] variables = {list(values)}")
-        yield [0], np.array([[float(values[name]) for name in names]])
+        yield Outcome([0], {name: float(values[name]) for name in names})

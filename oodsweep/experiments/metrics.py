@@ -5,7 +5,7 @@ import numpy as np
 from oodsweep._core.arrays import Floats
 from oodsweep._core.compiled import compiled
 from oodsweep.detectors.thresholds import TIE
-from oodsweep.results.store.layout import Variable
+from oodsweep.results.store.schema import Variable
 
 VERSION = 1
 

@@ -15,7 +15,8 @@ from oodsweep.detectors.plugin_measure import PluginMeasure
 from oodsweep.detectors.thresholds import quantiles
 from oodsweep.errors import InputError
 from oodsweep.plugins.loading import Plugin
-from oodsweep.sweep.experiment import Axis, Choice, Cost, Resolved
+from oodsweep.sweep.axes import Axis, Choice
+from oodsweep.sweep.experiment import Cost, Resolved
 
 MAX_LEVELS = 10_001
 

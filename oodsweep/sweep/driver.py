@@ -5,7 +5,6 @@ import importlib.metadata
 import json
 import logging
 import platform
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
@@ -17,22 +16,20 @@ from oodsweep.cluster.base import Site
 from oodsweep.cluster.batch.queue import slurm_job_is_over
 from oodsweep.errors import InputError, RunError
 from oodsweep.results.store.folder import RunFolder
-from oodsweep.results.store.layout import Layout, Status
+from oodsweep.results.store.layout import Layout
 from oodsweep.results.store.lock import RunLock
 from oodsweep.results.store.states import CellStates, read_states
+from oodsweep.sweep.computing import compute_plan
 from oodsweep.sweep.grid import Grid, expand
 from oodsweep.sweep.jobs import clear_leftovers, refuse_queued_driver
-from oodsweep.sweep.planner import CostModel, Plan, make_plan
-from oodsweep.sweep.progress import Progress
+from oodsweep.sweep.planner import Plan, make_plan
 from oodsweep.sweep.study import Study
-from oodsweep.sweep.worker import Result
 
 if TYPE_CHECKING:
     from oodsweep.results.store.memo import Memo  # SQLAlchemy is loaded once the workers are on their way
 
 logger = logging.getLogger("oodsweep")
 
-_COMMIT_SECONDS = 0.8
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "dask", "distributed", "xarray", "zarr")
 
 
@@ -61,7 +58,7 @@ def run_study(
             folder.order.unlink(missing_ok=True)
         states, plan = prepare(grid, study, folder, memo, site, fuse=fuse)
         if plan:
-            _compute(plan, site, folder, memo, lock, fuse=fuse, quiet=quiet)
+            compute_plan(plan, site, folder, memo, lock, fuse=fuse, quiet=quiet)
         lock.check()
         folder.publish(memo)
         return read_states(grid.layout, memo) if plan else states, int(states.missing.sum())
@@ -101,7 +98,7 @@ def locked(folder: RunFolder) -> Iterator[tuple[RunLock, "Memo"]]:
         folder.path.mkdir(parents=True, exist_ok=True)
         with (
             RunLock(folder.lock, slurm_job_is_over) as lock,
-            folder.open_memo(create=True) as memo,
+            folder.open_memo(write=True) as memo,
         ):
             memo.verify()
             folder.sweep_drafts()
@@ -125,48 +122,3 @@ def _logging_to(file: Path) -> Iterator[None]:
             logger.addHandler(handler)
             stack.callback(logger.removeHandler, handler)
         yield
-
-
-def _compute(
-    plan: Plan, site: Site, folder: RunFolder, memo: "Memo", lock: RunLock, *, fuse: bool, quiet: bool
-) -> None:
-    from oodsweep.results.store.memo import Block
-    from oodsweep.sweep.runner import Runner
-
-    layout, summary, costs = plan.grid.layout, plan.summary(), CostModel(plan.grid)
-    logger.info("Computing %d cells in %d tasks", summary["distinct"], summary["tasks"])
-    blocks: list[Block] = []
-    committed = time.monotonic()
-    logged: set[str] = set()
-
-    def deliver(group: int, result: Result) -> None:
-        blocks.append(Block(layout.groups[group], tuple(layout.members[i] for i in result.members), *result[1:]))
-        progress.advance(len(result.members), costs.task(group, result.members).cost.seconds)
-        for reason, (first, *_) in result.reasons.items():
-            if result.statuses[first] == Status.FAILED and reason not in logged:
-                logged.add(reason)
-                logger.info("Failed at %s:\n%s", layout.name_cell(group, result.members[first]), reason)
-
-    def commit() -> None:
-        nonlocal committed
-        lock.check()
-        memo.append(blocks)
-        blocks.clear()
-        committed = time.monotonic()
-
-    def tick() -> None:
-        if time.monotonic() - committed > _COMMIT_SECONDS:
-            commit()
-            lock.heed_dismissal()
-        progress.show(cluster.note())
-
-    cost = sum(task.cost.seconds for task in plan.tasks)
-    with (
-        Progress(folder, summary["distinct"], cost, quiet=quiet) as progress,
-        site.start(folder.path, len(plan.tasks)) as cluster,
-    ):
-        importlib.import_module("oodsweep.results.store.dataset")  # Zarr loads while the workers start
-        try:
-            Runner(plan, cluster, deliver, fuse=fuse).run(tick)
-        finally:
-            commit()

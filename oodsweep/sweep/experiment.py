@@ -1,101 +1,113 @@
 """What an experiment tells the engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from oodsweep._core.parsing import check_value, fold
-from oodsweep.errors import unknown_name
-from oodsweep.results.store.layout import Variable
+from oodsweep.results.store.layout import Coordinate
+from oodsweep.results.store.schema import Variable
+from oodsweep.sweep.axes import Axis
 
-Outcome = tuple[Sequence[int], NDArray[np.float64] | BaseException]
-"""Positions in a task's members, and either a row of values for each or what went wrong for all of them."""
+if TYPE_CHECKING:
+    from oodsweep.plugins.loading import Plugin
 
-
-class Choice(NamedTuple):
-    """One value of an axis."""
-
-    label: Any
-    """Its coordinate in the dataset: a number or a text."""
-    value: Any
-    """What the experiment gets."""
+Arrays = Mapping[str, NDArray[Any]]
 
 
-@dataclass(frozen=True)
-class Axis:
-    """One axis of a grid. It is required unless it has a `default`; an `optional` one is a dimension only if named."""
+class Outcome(NamedTuple):
+    """What has become of some cells of a task.
 
-    parse: Callable[[Any], Choice]
-    default: Any = None
-    optional: bool = False
+    Parameters
+    ----------
+    positions : sequence of int
+        Their places among the task's members.
+    values : dict or exception
+        Each variable as an array of the shape (cells, *its dimensions), or what went wrong for all of these cells. A
+        variable that is left out is NaN. An `UndefinedError` is memoised, and any other error is retried.
+    seconds : float, optional
+        The time that these cells took together. By default it is the time since the outcome before.
+    scores : dict, optional
+        Large arrays of a single cell, which are stored apart from the memo.
+    """
 
-
-def number_axis(name: str, kind: Any, default: float | None = None, *, optional: bool = False) -> Axis:
-    """Make an axis of numbers of a constrained type."""
-
-    def parse(given: Any) -> Choice:
-        value = check_value(name, given, kind) + 0  # -0.0 becomes 0.0
-        return Choice(value, value)
-
-    return Axis(parse, default, optional)
-
-
-def name_axis(name: str, options: Collection[str]) -> Axis:
-    """Make an optional axis of a few fixed names."""
-
-    def parse(given: Any) -> Choice:
-        if (value := fold(str(given))) not in options:
-            raise unknown_name(name, given, options)
-        return Choice(value, value)
-
-    return Axis(parse, optional=True)
+    positions: Sequence[int]
+    values: Mapping[str, ArrayLike] | BaseException
+    seconds: float | None = None
+    scores: Arrays | None = None
 
 
 class Resolved(NamedTuple):
-    """A resolved group or member. Equivalent ones have the same `params` and `context`, and are computed once."""
+    """A group or a member. Equivalent ones have the same `params` and `context`, and are computed once.
+
+    Parameters
+    ----------
+    params : JSON value
+        The parameters that determine the numbers.
+    context : dict
+        A fingerprint of everything else that does. `plan` quotes the names: "settings changed". What only chooses
+        variables and coordinates does not belong here, since results are stored with those.
+    value : object
+        What `cost` and `compute` get.
+    size : hashable
+        Groups of the same size cost the same.
+    kin : int
+        Groups of one size and kin run one after the other, so that a worker may keep something from the last.
+    plugins : tuple of Plugin
+        The users' code that it runs. A result counts only while the files that this code reads stay the same.
+    """
 
     params: Any
-    """The parameters that determine the numbers, as JSON values."""
     context: dict[str, str]
-    """A fingerprint of everything else that does. `plan` quotes the names: "settings changed"."""
     value: Any
-    """What `cost` and `compute` get."""
     size: Hashable = None
-    """Groups of the same size cost the same."""
     kin: int = 0
-    """Groups of one size and kin run one after the other, so that a worker may keep something from the last."""
+    plugins: "tuple[Plugin, ...]" = ()
 
 
 class Cost(NamedTuple):
-    """An estimate for one task on one core."""
+    """An estimate for one task on one core: its `seconds`, and the most `bytes` that it holds."""
 
     seconds: float
     bytes: float
 
 
 class Experiment(ABC):
-    """A kind of study. An instance is pickled to the workers."""
+    """A kind of study. An instance is pickled to the workers.
+
+    Parameters
+    ----------
+    study : dict
+        The study's tables, of which it checks its own `tables`.
+    base : Path
+        The folder that paths are relative to.
+
+    Attributes
+    ----------
+    name : str
+    member_axes : tuple of str
+        Cells that differ only along these axes travel as one task. Neighbours along the last share the most work.
+    preload : tuple of str
+        Slow imports that `compute` makes.
+    tables : tuple of str
+        The study's tables that it reads, besides the grid.
+    variables : list of Variable
+    coords : dict
+        The labels of the variables' further dimensions.
+    """
 
     name: ClassVar[str]
-    member_axes: ClassVar[tuple[str, ...]] = ()
-    """Cells that differ only along these axes travel as one task. Neighbours along the last share the most work."""
+    member_axes: tuple[str, ...] = ()
     preload: ClassVar[tuple[str, ...]] = ()
-    """Slow imports that `compute` makes."""
     tables: ClassVar[tuple[str, ...]] = ("settings",)
-    """The study's tables that it reads, besides the grid."""
 
     variables: list[Variable]
     coords: dict[str, list[Any]]
-    """The variables' further dimensions."""
 
     @abstractmethod
-    def __init__(self, study: dict[str, Any], base: Path) -> None:
-        """Check the study's `tables`. Paths are relative to `base`."""
+    def __init__(self, study: dict[str, Any], base: Path) -> None: ...
 
     @abstractmethod
     def axes(self) -> dict[str, Axis]:
@@ -103,15 +115,23 @@ class Experiment(ABC):
 
     @abstractmethod
     def group(self, point: dict[str, Any]) -> Resolved:
-        """Resolve one value of each axis that is not a member axis."""
+        """Resolve a `point`: one value of each axis that is not a member axis."""
 
     def member(self, point: dict[str, Any]) -> Resolved:
-        """Resolve one value of each member axis."""
+        """Resolve a `point`: one value of each member axis."""
         return Resolved({}, {}, None)
 
     def own_coords(self, group: Any) -> dict[str, list[Any]] | None:
-        """Return the part of `coords` that a group's values cover, if groups differ in that."""
+        """Return the part of `coords` that a `group`'s values cover, if groups differ in that."""
         return None
+
+    def derived_coords(self) -> dict[str, Coordinate]:
+        """Return further labels along the dimensions in `coords`."""
+        return {}
+
+    def describe(self) -> list[str]:
+        """Return lines that `plan` and `run` show, such as what was read from each file."""
+        return []
 
     def environment(self) -> dict[str, str | None]:
         """Fingerprint what this process would compute with. A worker whose answer is not the driver's is refused."""
@@ -119,8 +139,31 @@ class Experiment(ABC):
 
     @abstractmethod
     def cost(self, group: Any, members: Sequence[Any]) -> Cost:
-        """Estimate computing these members together."""
+        """Estimate computing these `members` of a `group` together."""
 
     @abstractmethod
     def compute(self, group: Any, members: Sequence[Any]) -> Iterator[Outcome]:
-        """Yield each member's outcome, in any order. An `UndefinedError` is memoised; any other error is retried."""
+        """Yield the outcome of each of these `members` of a `group`, as soon as it is known."""
+
+    def parts(self, group: Any, member: Any) -> Sequence[str]:
+        """Name the parts of the cell of this `group` and `member`, or none if `compute` does it whole.
+
+        Parts may run on different workers, and survive a kill. So they depend on the cell alone, and not on the
+        cluster or on the other cells. Members' parts of the same name travel together.
+        """
+        return ()
+
+    def part_cost(self, group: Any, part: str, members: Sequence[Any]) -> Cost:
+        """Estimate computing one `part` of each of these `members` of a `group` together."""
+        raise NotImplementedError
+
+    def compute_part(self, group: Any, part: str, members: Sequence[Any]) -> Iterator[Outcome]:
+        """Yield an outcome for the `part` of each of these `members` of a `group`.
+
+        Each has one position. Its values are any named arrays that `merge` needs, or an error for the whole cell.
+        """
+        raise NotImplementedError
+
+    def merge(self, group: Any, member: Any, parts: Mapping[str, Arrays]) -> Outcome:
+        """Return the outcome, at position 0, of the cell of this `group` and `member`, from all its `parts`."""
+        raise NotImplementedError

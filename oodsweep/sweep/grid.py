@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from oodsweep._core.parsing import check_value, listed, table
 from oodsweep.errors import InputError
-from oodsweep.results.store.layout import Key, Layout
-from oodsweep.sweep.experiment import Axis, Choice, Experiment, Resolved
+from oodsweep.results.store.blocks import Key
+from oodsweep.results.store.layout import Layout
+from oodsweep.sweep.axes import Axis, Choice
+from oodsweep.sweep.experiment import Experiment, Resolved
 from oodsweep.sweep.study import Study
 
 MAX_CELLS = 20_000_000
@@ -43,19 +45,25 @@ def expand(study: Study) -> Grid:
     own_coords = [experiment.own_coords(part.value) for part in groups.values()]
     layout = Layout(
         axes={name: [choice.label for choice in values] for name, values in choices.items()},
-        member_axes=member_axes,
         groups=list(groups),
         members=list(members),
-        group_of=group_of,
-        member_of=member_of,
-        excluded=_excluded(study.tables.get("exclude", []), axes, {n: choices[n] for n in group_axes + member_axes}),
+        group_of=_over(group_of, group_axes, list(choices)),
+        member_of=_over(member_of, member_axes, list(choices)),
+        excluded=_excluded(study.tables.get("exclude", []), axes, choices),
         variables=experiment.variables,
         coords=experiment.coords,
         base=str(study.base),
         own_coords=[coords for coords in own_coords if coords is not None],
+        derived=experiment.derived_coords(),
         attrs={"experiment": experiment.name, "study": _study_json(study, choices)},
     )
     return Grid(experiment, layout, list(groups.values()), list(members.values()))
+
+
+def _over(index: NDArray[np.int32], own: list[str], axes: list[str]) -> NDArray[np.int32]:
+    """Give an array over its `own` axes a dimension for each of the grid's."""
+    stored = own + [axis for axis in axes if axis not in own]
+    return index.reshape(index.shape + (1,) * (len(axes) - len(own))).transpose([stored.index(a) for a in axes])
 
 
 def _study_json(study: Study, choices: dict[str, list[Choice]]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from rich.filesize import decimal
 
 from oodsweep.cluster.base import Capacity
-from oodsweep.results.store.layout import Status
+from oodsweep.results.store.blocks import Status
 from oodsweep.results.store.states import CellStates
 from oodsweep.sweep.experiment import Cost
 from oodsweep.sweep.grid import Grid

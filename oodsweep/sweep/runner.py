@@ -14,12 +14,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import cloudpickle
+import numpy as np
 from distributed import KilledWorker
 
 from oodsweep._core.digests import own_code
 from oodsweep.cluster.base import Node, RunningCluster
 from oodsweep.errors import RunError
-from oodsweep.results.store.layout import Status
+from oodsweep.results.store.blocks import Computed, Status
 from oodsweep.sweep.planner import CostModel, Plan, Task
 from oodsweep.sweep.worker import RefusedError, Result, run_batch
 
@@ -179,7 +180,7 @@ class Runner:
                 self._push(task)
                 continue
             self._deliver(task.group, result)
-            estimated, measured = estimated + task.cost.seconds, measured + result.seconds * len(result.members)
+            estimated, measured = estimated + task.cost.seconds, measured + np.frombuffer(result.computed.seconds).sum()
             if len(result.members) < len(task.members):
                 self._push(self._costs.task(task.group, tuple(sorted({*task.members} - {*result.members}))))
         if estimated and measured:
@@ -200,4 +201,6 @@ class Runner:
                 self._push(task._replace(strikes=task.strikes + 1))
             else:
                 reason = f"its worker died {MAX_STRIKES} times: a crash, or more memory or time than the cluster allows"
-                self._deliver(task.group, Result(task.members, bytes([Status.FAILED]), {reason: [0]}, 0.0, b""))
+                self._deliver(
+                    task.group, Result(task.members, Computed(bytes([Status.FAILED]), bytes(8), b"", {reason: [0]}))
+                )

@@ -13,18 +13,16 @@ from threadpoolctl import ThreadpoolController
 
 from oodsweep._core.digests import own_code
 from oodsweep.errors import UndefinedError
-from oodsweep.results.store.layout import Status, width
+from oodsweep.results.store.blocks import Computed, Status
+from oodsweep.results.store.schema import Schema
 from oodsweep.sweep.experiment import Experiment
 
 
 class Result(NamedTuple):
-    """The cells of a task that were reached; the fields after `members` are those of a memo's block."""
+    """The cells of a task that were reached."""
 
     members: tuple[int, ...]
-    statuses: bytes
-    reasons: dict[str, list[int]]
-    seconds: float
-    numbers: bytes
+    computed: Computed
 
 
 class RefusedError(Exception):
@@ -65,8 +63,8 @@ def run_batch(code: str, shared: bytes, batch: bytes, threads: int, patience: fl
 def run_task(experiment: Experiment, group: Any, chosen: Sequence[int], members: list[Any], stop_at: float) -> Result:
     """Compute some members of a group."""
     start = time.perf_counter()
-    size = width(experiment.variables, experiment.coords | (experiment.own_coords(group) or {}))
-    numbers = np.full((len(chosen), size), np.nan, "<f8")
+    schema = Schema.of(experiment.variables, experiment.coords | (experiment.own_coords(group) or {}))
+    numbers = np.full((len(chosen), schema.width), np.nan, "<f8")
     statuses = np.full(len(chosen), Status.PENDING, np.uint8)
     reasons: dict[int, str] = {}
 
@@ -78,11 +76,11 @@ def run_task(experiment: Experiment, group: Any, chosen: Sequence[int], members:
         )
 
     try:
-        for positions, outcome in experiment.compute(group, [members[i] for i in chosen]):
+        for positions, outcome, *_ in experiment.compute(group, [members[i] for i in chosen]):
             if isinstance(outcome, BaseException):
                 record_error(list(positions), outcome)
             else:
-                numbers[positions], statuses[positions] = outcome, Status.DONE
+                numbers[positions], statuses[positions] = schema.pack(outcome, len(positions)), Status.DONE
             if time.perf_counter() > stop_at:
                 break
         else:
@@ -95,10 +93,6 @@ def run_task(experiment: Experiment, group: Any, chosen: Sequence[int], members:
     for place, position in enumerate(reached):
         if position in reasons:
             by_reason[reasons[position]].append(place)
-    return Result(
-        tuple(chosen[i] for i in reached),
-        statuses[reached].tobytes(),
-        dict(by_reason),
-        (time.perf_counter() - start) / max(1, len(reached)),
-        numbers[reached].tobytes(),
-    )
+    seconds = np.full(len(reached), (time.perf_counter() - start) / max(1, len(reached)), "<f8")
+    computed = Computed(statuses[reached].tobytes(), seconds.tobytes(), numbers[reached].tobytes(), dict(by_reason))
+    return Result(tuple(chosen[i] for i in reached), computed)

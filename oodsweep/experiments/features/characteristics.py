@@ -5,7 +5,7 @@ import numpy as np
 from oodsweep._core.arrays import Floats, blocks
 from oodsweep.detectors._kernels.columns import moments
 from oodsweep.detectors.rows import Training
-from oodsweep.results.store.layout import Variable
+from oodsweep.results.store.schema import Variable
 
 CHARACTERISTICS = [
     Variable("class_rows", "Training rows", ("label",)),

@@ -22,8 +22,9 @@ from oodsweep.experiments.features.characteristics import CHARACTERISTICS, chara
 from oodsweep.experiments.scoring import Detectors, read_settings, scoring_cost, seeded, thresholds
 from oodsweep.experiments.simulated.simulation import Fraction, Rows, Seed
 from oodsweep.generators.representations import Representation, Split
-from oodsweep.results.store.layout import Variable
-from oodsweep.sweep.experiment import Axis, Choice, Cost, Experiment, Outcome, Resolved, name_axis, number_axis
+from oodsweep.results.store.schema import Schema, Variable
+from oodsweep.sweep.axes import Axis, Choice, name_axis, number_axis
+from oodsweep.sweep.experiment import Cost, Experiment, Outcome, Resolved
 
 VERSION = 1
 _SAMPLINGS = {"min": lambda s: s.min(axis=1), "mean": lambda s: s.mean(axis=1), "single": lambda s: s[:, 0]}
@@ -153,9 +154,10 @@ class FeaturesExperiment(Experiment):
         for position, (measure, sampling) in enumerate(members):
             tally = tallies[measure]
             if tally.error or len(tally.undefined) == len(names):
-                yield [position], tally.error or tally.undefined[names[0]]
+                yield Outcome([position], tally.error or tally.undefined[names[0]])
             else:
-                yield [position], np.concatenate([tally.values(sampling, everyone), described])[None]
+                schema = Schema.of(self.variables, self.coords | self.own_coords(group))
+                yield Outcome([position], schema.unpack(np.concatenate([tally.values(sampling, everyone), described])))
 
 
 def _label_coordinates(names: set[str]) -> dict[str, Any]:

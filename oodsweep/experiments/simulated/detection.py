@@ -18,8 +18,9 @@ from oodsweep.experiments.scoring import Detectors, by_family, read_settings, sc
 from oodsweep.experiments.simulated.draws import Draw, Sampler, Splits
 from oodsweep.experiments.simulated.simulation import SHAPE_AXES, Fraction, Rows, Simulation
 from oodsweep.generators.shapes import Shape, make_shape
-from oodsweep.results.store.layout import Variable
-from oodsweep.sweep.experiment import Axis, Cost, Outcome, Resolved, name_axis, number_axis
+from oodsweep.results.store.schema import Schema, Variable
+from oodsweep.sweep.axes import Axis, name_axis, number_axis
+from oodsweep.sweep.experiment import Cost, Outcome, Resolved
 
 VERSION = 1
 
@@ -116,7 +117,7 @@ class Detection(Simulation):
         try:
             inliers = splits.inlier_scores(detector, self.settings.calibration)
         except (Exception, SystemExit) as error:
-            yield list(distances), error
+            yield Outcome(list(distances), error)
             return
         pending = [distances]
         while pending:
@@ -128,13 +129,13 @@ class Detection(Simulation):
                     pending += [{at: h} for at, h in chosen.items()]
                     continue
                 outcome = error  # type: ignore[assignment]
-            yield list(chosen), outcome
+            yield Outcome(list(chosen), outcome)
 
-    def _values(self, inliers: dict[str, Floats], unknown: Floats) -> Floats:
+    def _values(self, inliers: dict[str, Floats], unknown: Floats) -> dict[str, Floats]:
         ascending, unknown = {name: np.sort(scores) for name, scores in inliers.items()}, np.sort(unknown)
         levels = np.array(self.settings.quantiles)
         spread = np.empty((len(unknown), 3, len(levels)))
         for place, scores in enumerate((ascending["train"][None], ascending["known"][None], unknown)):
             spread[:, place] = quantiles(scores, levels)
         measured = metrics.evaluate(ascending["known"], unknown, thresholds(ascending, self.settings).ravel())
-        return np.concatenate([measured, spread.reshape(len(unknown), -1)], axis=1)
+        return Schema.of(self.variables, self.coords).unpack(np.hstack([measured, spread.reshape(len(unknown), -1)]))

@@ -10,7 +10,7 @@ from oodsweep._core.arrays import Floats
 from oodsweep.errors import UndefinedError
 from oodsweep.experiments.simulated.shape_experiment import BaseDraw, ShapeExperiment
 from oodsweep.generators.shapes import Shape
-from oodsweep.results.store.layout import Variable
+from oodsweep.results.store.schema import Variable
 from oodsweep.sweep.experiment import Cost
 
 _CHUNK_ROWS = 2048

@@ -10,7 +10,7 @@ from oodsweep._core.compiled import compiled
 from oodsweep.errors import UndefinedError
 from oodsweep.experiments.simulated.shape_experiment import BaseDraw, ShapeExperiment
 from oodsweep.generators.shapes import Shape
-from oodsweep.results.store.layout import Variable
+from oodsweep.results.store.schema import Variable
 from oodsweep.sweep.experiment import Cost
 
 _CHUNK = 2**16  # numbers drawn at a time: they stay in the cache for all shapes

@@ -13,6 +13,7 @@ from oodsweep.errors import UndefinedError
 from oodsweep.experiments.simulated.simulation import SHAPE_AXES, Simulation
 from oodsweep.generators.shapes import Shape, make_shape
 from oodsweep.generators.simulated import Distribution
+from oodsweep.results.store.schema import Schema
 from oodsweep.sweep.experiment import Outcome, Resolved
 
 
@@ -61,9 +62,9 @@ class ShapeExperiment(Simulation):
                 self.check(draw, shape)
                 shapes[position] = shape
             except UndefinedError as error:
-                yield [position], error
+                yield Outcome([position], error)
         if shapes:
-            yield list(shapes), self.measure(draw, list(shapes.values()))
+            yield Outcome(list(shapes), Schema.of(self.variables, {}).unpack(self.measure(draw, list(shapes.values()))))
 
     @abstractmethod
     def check(self, draw: BaseDraw, shape: Shape) -> None:

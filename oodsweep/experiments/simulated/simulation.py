@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from annotated_types import Interval
 
 from oodsweep.generators import simulated
-from oodsweep.sweep.experiment import Axis, Choice, Experiment, number_axis
+from oodsweep.sweep.axes import Axis, Choice, number_axis
+from oodsweep.sweep.experiment import Experiment
 
 Rows = Annotated[int, Interval(ge=1, le=100_000_000)]
 Seed = Annotated[int, Interval(ge=0, le=2**63 - 1)]

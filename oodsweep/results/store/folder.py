@@ -57,14 +57,23 @@ class RunFolder:
         """Says what the store held when it was written, and from which revision of the memo."""
         return self.path / ".results.json"
 
-    def open_memo(self, *, create: bool = False) -> "Memo":
+    @property
+    def scores(self) -> Path:
+        """The array store of the cells' row scores."""
+        return self.path / "scores.sqlite"
+
+    @property
+    def parts(self) -> Path:
+        """The array store of the finished parts of unfinished cells."""
+        return self.path / "parts.sqlite"
+
+    def open_memo(self, *, write: bool = False) -> "Memo":
+        """Open the memo. Only the holder of the run's lock may `write`, and creates it if it is missing."""
         from oodsweep.results.store.memo import Memo
 
-        if self.memo.exists():
-            return Memo(self.memo)
-        if not create:
+        if not write and not self.memo.exists():
             raise InputError(f"{self.path} is not a run folder: it has no memo.sqlite")
-        return Memo.create(self.memo)
+        return Memo(self.memo, write=write)
 
     def refuse_foreign(self) -> None:
         """Stop if a run would overwrite something that it did not write, or the only copy of some results."""

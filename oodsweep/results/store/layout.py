@@ -1,135 +1,169 @@
 """What a run's dataset looks like, and under which keys the memo holds its cells.
 
-The grid is a table: its rows are *groups* (cells that share work) and its columns are *members* (what is computed
-on the shared work). A cell's key is the pair of its group's key and its member's key, so a million cells need only a
-few thousand keys, and everything that is asked of all cells is an array operation.
+A cell's key is the pair of its *group*'s key (the work that cells share) and its *member*'s key (what is computed on
+that work). So a million cells need only a few thousand keys, and everything that is asked of all cells is an array
+operation on a table of groups by members.
 """
 
 import base64
 import json
 import math
 import zlib
-from dataclasses import asdict, dataclass, field
-from enum import IntEnum
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-
-class Status(IntEnum):
-    """The state of a cell. The numbers are stored in the memo."""
-
-    DONE = 0
-    UNDEFINED = 1
-    FAILED = 2
-    EXCLUDED = 3
-    PENDING = 4
+from oodsweep.results.store.blocks import Files, Key, keys_from_json, keys_to_json
+from oodsweep.results.store.schema import Schema, Variable
 
 
-STATUS_NAMES = tuple(status.name.lower() for status in Status)
+class Coordinate(NamedTuple):
+    """Labels that follow from those of some dimensions, as a tied axis does.
 
+    Parameters
+    ----------
+    dims : list of str
+    labels : list
+        Nested, with a level for each dimension.
+    """
 
-class Key(NamedTuple):
-    """Half of a cell's key, as two JSON texts."""
-
-    point: str
-    """The resolved parameters."""
-    context: str
-    """The fingerprint of each thing besides them that the numbers depend on, by its name."""
-
-
-@dataclass(frozen=True)
-class Variable:
-    """One result of a cell: a number, or an array over `dims`. With `categories`, each number is an index into them."""
-
-    name: str
-    long_name: str
-    dims: tuple[str, ...] = ()
-    categories: tuple[str, ...] = ()
+    dims: list[str]
+    labels: Any
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Everything needed to read a grid's cells from the memo, without the study's code or data."""
+    """Everything needed to read a grid's cells from the memo, without the study's code or data.
+
+    Parameters
+    ----------
+    axes : dict
+        The labels of each dimension of the grid.
+    groups, members : list of Key
+        The distinct ones.
+    group_of, member_of : ndarray of int32
+        Each cell's index in `groups` and in `members`. They have a dimension for each axis, whose length is 1 where
+        they do not depend on it. Any valid index will do for a cell that is excluded.
+    excluded : ndarray of bool
+        Of the grid's shape.
+    variables : list of Variable
+    coords : dict
+        The labels of the variables' further dimensions.
+    attrs : dict
+        The dataset's attributes.
+    base : str
+        The folder that the study's paths are relative to.
+    own_coords : list of dict
+        For each group, if they differ: the part of `coords` that its results cover.
+    derived : dict of Coordinate
+        The dataset's coordinates that are not dimensions.
+    files : dict
+        The files that users' code has read for these cells, as the last run found them.
+    """
 
     axes: dict[str, list[Any]]
-    member_axes: list[str]
     groups: list[Key]
     members: list[Key]
     group_of: NDArray[np.int32]
-    """For each combination of the group axes' values, its index in `groups`; equivalent combinations share one."""
     member_of: NDArray[np.int32]
     excluded: NDArray[np.bool_]
-    """Of shape `group_of.shape + member_of.shape`."""
     variables: list[Variable]
     coords: dict[str, list[Any]]
-    """The variables' further dimensions."""
     attrs: dict[str, str]
     base: str
-    """The folder that the study's paths are relative to."""
     own_coords: list[dict[str, list[Any]]] = field(default_factory=list)
-    """For each group, if they differ: the part of `coords` that its stored values cover."""
+    derived: dict[str, Coordinate] = field(default_factory=dict)
+    files: Files = field(default_factory=dict)
 
-    @property
-    def group_axes(self) -> list[str]:
-        return [axis for axis in self.axes if axis not in self.member_axes]
+    @cached_property
+    def schema(self) -> Schema:
+        """The schema of the dataset's cells."""
+        return Schema.of(self.variables, self.coords)
+
+    def group_schema(self, group: int) -> Schema:
+        """Return the schema of the results of the `group` of that index."""
+        return self._own_schemas[group] if self.own_coords else self.schema
+
+    @cached_property
+    def _own_schemas(self) -> list[Schema]:
+        return [Schema.of(self.variables, self.coords | own) for own in self.own_coords]
 
     @cached_property
     def multiplicity(self) -> NDArray[np.int32]:
         """How many cells of the grid, not counting excluded ones, each (group, member) stands for."""
         counts = np.zeros((len(self.groups), len(self.members)), np.int32)
-        rows, columns = np.nonzero(~self.excluded.reshape(self.group_of.size, self.member_of.size))
-        np.add.at(
-            counts.ravel(),
-            self.group_of.ravel()[rows] * np.int64(len(self.members)) + self.member_of.ravel()[columns],
-            np.int32(1),
-        )
+        np.add.at(counts.ravel(), self.table_places()[~self.excluded], np.int32(1))
         return counts
 
+    def table_places(self, region: tuple[slice, ...] = ()) -> NDArray[np.int64]:
+        """Return the place of each cell of a `region` of the grid in a flattened (groups, members) table."""
+        groups = np.broadcast_to(self.group_of, self.excluded.shape)[region]
+        members = np.broadcast_to(self.member_of, self.excluded.shape)[region]
+        places = groups * np.int64(len(self.members))
+        places += members
+        return places
+
     def name_cell(self, group: int, member: int) -> str:
-        """Describe a distinct cell by the coordinates of a grid cell that it stands for."""
-        place = [*np.argwhere(self.group_of == group)[0], *np.argwhere(self.member_of == member)[0]]
-        at = dict(zip(self.group_axes + self.member_axes, place, strict=True))
-        return ", ".join(f"{axis}={labels[at[axis]]}" for axis, labels in self.axes.items())
+        """Describe the cell of this `group` and `member` by the labels of a grid cell that it stands for."""
+        matches = (self.group_of == group) & (self.member_of == member) & ~self.excluded
+        place = np.unravel_index(matches.argmax(), matches.shape)
+        return ", ".join(f"{axis}={labels[at]}" for (axis, labels), at in zip(self.axes.items(), place, strict=True))
 
     def to_bytes(self) -> bytes:
-        plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        plain["variables"] = [asdict(variable) for variable in self.variables]
-        plain["group_of"], plain["member_of"] = self.group_of.tolist(), self.member_of.tolist()
-        plain["excluded"] = base64.b64encode(np.packbits(self.excluded).tobytes()).decode()
+        """Return the layout as compressed JSON."""
+        plain = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        plain |= {
+            "groups": keys_to_json(self.groups),
+            "members": keys_to_json(self.members),
+            "group_of": self.group_of.tolist(),
+            "member_of": self.member_of.tolist(),
+            "excluded": base64.b64encode(np.packbits(self.excluded).tobytes()).decode(),
+            "variables": [asdict(variable) for variable in self.variables],
+        }
         return zlib.compress(json.dumps(plain).encode(), 1)
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self:
+        """Read what `to_bytes` has `stored`, in either format of the memo."""
         plain = json.loads(zlib.decompress(stored))
-        for name in ("groups", "members"):
-            plain[name] = [Key(*key) for key in plain[name]]
-        for name in ("group_of", "member_of"):
-            plain[name] = np.array(plain[name], np.int32)
-        shape = plain["group_of"].shape + plain["member_of"].shape
+        shape = [len(labels) for labels in plain["axes"].values()]
         bits = np.frombuffer(base64.b64decode(plain["excluded"]), np.uint8)
-        plain["excluded"] = np.unpackbits(bits, count=math.prod(shape)).reshape(shape).view(bool)
-        plain["variables"] = [
-            Variable(v["name"], v["long_name"], tuple(v["dims"]), tuple(v["categories"])) for v in plain["variables"]
-        ]
+        plain |= {
+            "groups": keys_from_json(plain["groups"]),
+            "members": keys_from_json(plain["members"]),
+            "group_of": np.array(plain["group_of"], np.int32),
+            "member_of": np.array(plain["member_of"], np.int32),
+            "excluded": np.unpackbits(bits, count=math.prod(shape)).view(bool),
+            "variables": [_variable(**entry) for entry in plain["variables"]],
+            "derived": {name: Coordinate(*entry) for name, entry in plain.get("derived", {}).items()},
+        }
+        if "member_axes" in plain:
+            _migrate_arrays(plain)
+        plain["excluded"] = plain["excluded"].reshape(shape)
         return cls(**plain)
 
 
-def spans(variables: list[Variable], coords: dict[str, list[Any]]) -> dict[str, slice]:
-    """Locate each variable in a cell's vector of values: one after the other, each in C order.
-
-    >>> spans([Variable("a", "A"), Variable("b", "B", ("tpr",))], {"tpr": [0.95, 0.99]})
-    {'a': slice(0, 1, None), 'b': slice(1, 3, None)}
-    """
-    found, start = {}, 0
-    for variable in variables:
-        stop = start + math.prod(len(coords[dim]) for dim in variable.dims)
-        found[variable.name], start = slice(start, stop), stop
-    return found
+def _variable(name: str, long_name: str, dims: list[str], categories: list[str]) -> Variable:
+    return Variable(name, long_name, tuple(dims), tuple(categories))
 
 
-def width(variables: list[Variable], coords: dict[str, list[Any]]) -> int:
-    """Count the values of one cell."""
-    return spans(variables, coords)[variables[-1].name].stop
+def _migrate_arrays(plain: dict[str, Any]) -> None:
+    """Reorder the arrays of format 1, in which the group axes came first and the member axes after them."""
+    member_axes = plain.pop("member_axes")
+    stored_axes = [axis for axis in plain["axes"] if axis not in member_axes] + member_axes
+    order = [stored_axes.index(axis) for axis in plain["axes"]]
+    group_shape = plain["group_of"].shape
+    member_shape = plain["member_of"].shape
+    shapes = {
+        "group_of": group_shape + (1,) * len(member_shape),
+        "member_of": (1,) * len(group_shape) + member_shape,
+        "excluded": group_shape + member_shape,
+    }
+    for name, shape in shapes.items():
+        plain[name] = plain[name].reshape(shape).transpose(order)
+
+
+from oodsweep.results.store.blocks import STATUS_NAMES  # noqa  (until the report imports it from there)

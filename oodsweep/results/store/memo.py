@@ -1,234 +1,245 @@
-"""The memo: an append-only SQLite log of computed cells, which only a run's driver writes."""
+"""The memo: an SQLite log of computed cells, to which a run's driver appends."""
 
 import json
-import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
-from numpy.typing import NDArray
 
-from oodsweep._core.atomic import write_whole
-from oodsweep.errors import InputError, RunError
-from oodsweep.results.store.layout import Key, Layout
+from oodsweep._core.arrays import Floats
+from oodsweep.errors import InputError
+from oodsweep.results.store.blocks import Block, Computed, Files, Key, keys_from_json, keys_to_json
+from oodsweep.results.store.database import PAGE, Database
+from oodsweep.results.store.layout import Layout
+from oodsweep.results.store.schema import Schema
 
-FORMAT_VERSION = 1
-APPLICATION_ID = int.from_bytes(b"OODS")
-_PAGE = 500  # rows a read: readers block the writer's commit, so every read is short
-
-_schema = sa.MetaData()
+_tables = sa.MetaData()
 _layouts = sa.Table(
     "layout",
-    _schema,
+    _tables,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("content", sa.LargeBinary, nullable=False),
 )
 _member_sets = sa.Table(
     "member_sets",
-    _schema,
+    _tables,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("members", sa.Text, nullable=False),
+    sa.Column("schema", sa.Text),
+    sa.Column("files", sa.Text),
 )
 _blocks = sa.Table(
     "blocks",
-    _schema,
+    _tables,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("point", sa.Text, nullable=False),
     sa.Column("context", sa.Text, nullable=False),
     sa.Column("member_set", sa.Integer, sa.ForeignKey("member_sets.id"), nullable=False),
     sa.Column("statuses", sa.LargeBinary, nullable=False),
     sa.Column("reasons", sa.Text, nullable=False),
-    sa.Column("seconds", sa.Float, nullable=False),
+    sa.Column("seconds", sa.LargeBinary, nullable=False),
     sa.Column("checksum", sa.Integer, nullable=False),
     sa.Column("numbers", sa.LargeBinary, nullable=False),  # last, so that a scan of the rest skips its pages
 )
+_CHECKED = (_blocks.c.point, _blocks.c.statuses, _blocks.c.numbers, _blocks.c.checksum)
+_INDEXED = [_blocks.c[name] for name in ("point", "context", "member_set", "statuses", "reasons", "seconds")]
 
 
-@dataclass(frozen=True)
-class Block:
-    """The cells of one group that were computed together."""
+@dataclass(frozen=True, eq=False)
+class MemberSet:
+    """What many blocks have in common. The parameters are those of a `Block`, and its `files`."""
 
-    group: Key
     members: tuple[Key, ...]
+    schema: Schema | None
+    files: Files
+
+
+class Entry(NamedTuple):
+    """A stored block without its numbers; `reasons` is JSON, and the rest is as in a `Block`."""
+
+    id: int
+    group: Key
+    member_set: MemberSet
     statuses: bytes
-    reasons: dict[str, list[int]]
-    """Why cells are undefined or failed: each text, with the positions that it applies to."""
-    seconds: float
-    """Each cell's share of the time."""
-    numbers: bytes
-    """Little-endian float64, one vector for each member; it may be empty if none is done."""
+    reasons: str
+    seconds: Floats
 
 
 def _checksum(point: str, statuses: bytes, numbers: bytes) -> int:
     return zlib.crc32(numbers, zlib.crc32(point.encode() + statuses))
 
 
-class Memo:
-    """An open memo. It keeps SQLite's rollback journal and full sync, which are what is safe on network disks."""
+def _seconds(stored: bytes | float, cells: int) -> Floats:
+    """Read each cell's time; format 1 has one number for all."""
+    return np.frombuffer(stored, "<f8") if isinstance(stored, bytes) else np.full(cells, stored)
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._refuse_foreign()
-        uri = f"{path.absolute().as_uri()}?mode=rw"  # even a reader may have to roll back a killed driver's journal
-        self._engine = sa.create_engine("sqlite://", creator=lambda: sqlite3.connect(uri, uri=True, timeout=120))
-        self._set_ids: dict[tuple[Key, ...], int] = {}
 
-    def __enter__(self) -> Self:
-        return self
+class Memo(Database):
+    """An open memo. The parameters are those of a `Database`."""
 
-    def __exit__(self, *_: object) -> None:
-        self._engine.dispose()
+    kind = "memo"
+    tables = _tables
+    application_id = int.from_bytes(b"OODS")
+    format_version = 2
 
-    @classmethod
-    def create(cls, path: Path) -> Self:
-        """Create an empty memo under a temporary name, so that a killed run cannot leave half of one."""
-        with closing(sqlite3.connect(":memory:")) as empty:
-            empty.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            empty.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            _schema.create_all(sa.create_engine("sqlite://", creator=lambda: empty))
-            write_whole(path, empty.serialize(), sync=True)
-        return cls(path)
-
-    def _refuse_foreign(self) -> None:
-        # From the header's bytes, since opening a stranger's database may already change it.
-        header = b""
-        if self.path.is_file():
-            with self.path.open("rb") as file:
-                header = file.read(100)
-        if not header.startswith(b"SQLite format 3\0") or int.from_bytes(header[68:72]) != APPLICATION_ID:
-            raise InputError(f"{self.path} is not an oodsweep memo, or is damaged; it was left untouched")
-        if (version := int.from_bytes(header[60:64])) != FORMAT_VERSION:
-            raise InputError(f"{self.path} has format {version} and this oodsweep reads {FORMAT_VERSION}; upgrade it")
-
-    def _damaged(self, cause: object) -> InputError:
-        return InputError(
-            f"{self.path} is damaged ({cause}); it was left untouched. Restore a copy, or run into another folder"
-        )
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sa.Connection]:
-        try:
-            with self._engine.begin() as connection:
-                yield connection
-        except sa.exc.DBAPIError as error:
-            causes = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_BUSY")
-            if getattr(error.orig, "sqlite_errorname", "").startswith(causes):
-                raise RunError(
-                    f"cannot use {self.path}: {error.orig}. Is the disk full or read-only? Stored cells are kept"
-                ) from None
-            raise self._damaged(error.orig) from None
-
-    def _scan(self, *columns: sa.Column[Any]) -> Iterator[Any]:
-        identity, last = columns[0], 0
-        while True:
-            with self._transaction() as connection:
-                rows = connection.execute(
-                    sa.select(*columns).where(identity > last).order_by(identity).limit(_PAGE)
-                ).all()
-            yield from rows
-            if len(rows) < _PAGE:
-                return
-            last = rows[-1][0]
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._sets: dict[int, MemberSet] = {}
+        self._set_ids: dict[object, int] = {}
 
     def verify(self) -> None:
         """Read everything, so that damage shows before anything is written."""
-        with self._transaction() as connection:
-            verdict = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()
+        [(verdict,)] = self._read(sa.text("PRAGMA quick_check(1)"))
         if verdict != "ok":
-            raise self._damaged(" ".join(str(verdict).split()))
-        for row in self._scan(_blocks.c.id, *self._checked):
+            raise self.damaged(" ".join(str(verdict).split()))
+        for row in self._scan(_blocks.c.id, *_CHECKED):
             self._numbers(row)
 
-    _checked = (_blocks.c.point, _blocks.c.statuses, _blocks.c.numbers, _blocks.c.checksum)
-
-    def _numbers(self, row: Any) -> NDArray[np.float64]:
+    def _numbers(self, row: Any) -> Floats:
         if _checksum(row.point, row.statuses, row.numbers) != row.checksum:
-            raise self._damaged(f"block {row.id} fails its checksum")
-        return np.frombuffer(row.numbers, "<f8").reshape(len(row.statuses), len(row.numbers) // 8 // len(row.statuses))
+            raise self.damaged(f"block {row.id} fails its checksum")
+        cells = len(row.statuses)
+        return np.frombuffer(row.numbers, "<f8").reshape(cells, len(row.numbers) // 8 // cells)
 
-    def index(self) -> Iterator[tuple[int, Key, tuple[Key, ...], bytes, str]]:
-        """Yield each block's id, group, members, statuses and reasons (as JSON), oldest first."""
-        sets: dict[int, tuple[Key, ...]] = {}
-        c = _blocks.c
-        for block, point, context, member_set, statuses, reasons in self._scan(
-            c.id, c.point, c.context, c.member_set, c.statuses, c.reasons
-        ):
-            if member_set not in sets:  # the first time, or a running driver has added one
-                for number, text in self._scan(*_member_sets.c):
-                    if number not in sets:
-                        sets[number] = self._decode(lambda t=text: tuple(Key(*key) for key in json.loads(t)))
-                        self._set_ids[sets[number]] = number
-            if len(sets.get(member_set, ())) != len(statuses):
-                raise self._damaged(f"block {block} does not match its list of cells")
-            yield block, Key(point, context), sets[member_set], statuses, reasons
-
-    def _decode(self, parse: Any) -> Any:
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
         try:
-            return parse()
-        except (ValueError, TypeError, zlib.error) as error:
-            raise self._damaged(error) from None
+            yield
+        except (ValueError, TypeError, LookupError, zlib.error) as error:
+            raise self.damaged(error) from None
 
-    def read(self, ids: Sequence[int]) -> Iterator[tuple[int, float, NDArray[np.float64]]]:
-        """Yield the id, the seconds and the numbers of each of these blocks."""
-        for start in range(0, len(ids), _PAGE):
-            query = sa.select(_blocks.c.id, _blocks.c.seconds, *self._checked)
-            with self._transaction() as connection:
-                rows = connection.execute(query.where(_blocks.c.id.in_(ids[start : start + _PAGE]))).all()
-            for row in rows:
-                yield row.id, row.seconds, self._numbers(row)
+    def index(self) -> Iterator[Entry]:
+        """Yield every block's entry, oldest first."""
+        for block, point, context, set_id, statuses, reasons, seconds in self._scan(_blocks.c.id, *_INDEXED):
+            if set_id not in self._sets:  # the first time, or a running driver has added one
+                self._read_member_sets()
+            member_set = self._sets.get(set_id)
+            if member_set is None or len(member_set.members) != len(statuses):
+                raise self.damaged(f"block {block} does not match its list of cells")
+            yield Entry(block, Key(point, context), member_set, statuses, reasons, _seconds(seconds, len(statuses)))
 
-    def append(self, blocks: Iterable[Block]) -> None:
-        """Store blocks, all or none."""
-        added: dict[tuple[Key, ...], int] = {}
-        rows = []
+    def _read_member_sets(self) -> None:
+        schemas: dict[str | None, Schema | None] = {None: None}
+        for row in self._scan(_member_sets.c.id, sa.text("member_sets.*")):  # format 1 has fewer columns
+            if row[0] in self._sets:
+                continue
+            members, schema, files = (*row[2:], None, None)[:3]
+            with self._decoding():
+                if schema not in schemas:
+                    schemas[schema] = Schema.from_text(schema)
+                keys = tuple(keys_from_json(json.loads(members)))
+                self._sets[row[0]] = MemberSet(keys, schemas[schema], json.loads(files or "{}"))
+
+    def read(self, ids: Sequence[int]) -> Iterator[tuple[int, Floats]]:
+        """Yield the id and the numbers, as (cells, values), of each of the blocks with these `ids`."""
+        for start in range(0, len(ids), PAGE):
+            query = sa.select(_blocks.c.id, *_CHECKED).where(_blocks.c.id.in_(ids[start : start + PAGE]))
+            for row in self._read(query):
+                yield row.id, self._numbers(row)
+
+    def block(self, entry: Entry, positions: Sequence[int]) -> Block:
+        """Read the cells at some `positions` of an `entry`, as a block of their own."""
+        [(_, numbers)] = self.read([entry.id])
+        new_position = {old: new for new, old in enumerate(positions)}
+        reasons = {
+            reason: [new_position[old] for old in where if old in new_position]
+            for reason, where in json.loads(entry.reasons).items()
+        }
+        computed = Computed(
+            statuses=bytes(entry.statuses[old] for old in positions),
+            seconds=entry.seconds[positions].astype("<f8").tobytes(),
+            numbers=numbers[positions].tobytes(),
+            reasons={reason: where for reason, where in reasons.items() if where},
+            files=entry.member_set.files,
+        )
+        members = tuple(entry.member_set.members[old] for old in positions)
+        return Block(entry.group, members, entry.member_set.schema, computed)
+
+    def append(self, blocks: Iterable[Block], *, drop: Sequence[int] = ()) -> None:
+        """Store `blocks`, and delete those whose ids are in `drop`: all of it, or nothing."""
+        set_ids = dict(self._set_ids)
         with self._transaction() as connection:
+            self._migrate(connection)
+            rows = []
             for block in blocks:
-                member_set = self._set_ids.get(block.members) or added.get(block.members)
-                if member_set is None:
-                    inserted = connection.execute(_member_sets.insert(), {"members": json.dumps(block.members)})
-                    member_set = added[block.members] = inserted.lastrowid
-                rows.append(
-                    {
-                        "point": block.group.point,
-                        "context": block.group.context,
-                        "member_set": member_set,
-                        "statuses": block.statuses,
-                        "reasons": json.dumps(block.reasons),
-                        "seconds": block.seconds,
-                        "checksum": _checksum(block.group.point, block.statuses, block.numbers),
-                        "numbers": block.numbers,
-                    }
-                )
+                rows.append(_block_row(block, _member_set_id(connection, block, set_ids)))
+                if len(rows) == PAGE:
+                    connection.execute(_blocks.insert(), rows)
+                    rows = []
             if rows:
                 connection.execute(_blocks.insert(), rows)
-        self._set_ids |= added
+            if drop:
+                connection.execute(_blocks.delete().where(_blocks.c.id == sa.bindparam("n")), [{"n": n} for n in drop])
+                connection.execute(
+                    _member_sets.delete().where(_member_sets.c.id.not_in(sa.select(_blocks.c.member_set)))
+                )
+                set_ids.clear()
+                self._sets.clear()
+        self._set_ids = set_ids
 
-    def _stored_layout(self) -> bytes | None:
-        with self._transaction() as connection:
-            return connection.execute(sa.select(_layouts.c.content)).scalar()
+    def _migrate(self, connection: sa.Connection) -> None:
+        """Bring format 1 up to date, as part of the first write. Its blocks stay as they are."""
+        if connection.exec_driver_sql("PRAGMA user_version").scalar() == 1:
+            connection.exec_driver_sql("ALTER TABLE member_sets ADD COLUMN schema TEXT")
+            connection.exec_driver_sql("ALTER TABLE member_sets ADD COLUMN files TEXT")
+            connection.exec_driver_sql("PRAGMA user_version = 2")
+
+    def _stored_layout(self) -> bytes:
+        rows = self._read(sa.select(_layouts.c.content))
+        return rows[0].content if rows else b""
+
+    def has_layout(self) -> bool:
+        """Say whether a run has started here."""
+        return bool(self._read(sa.select(_layouts.c.id)))
 
     def layout(self) -> Layout:
         """Return the layout of the grid that was run last."""
         stored = self._stored_layout()
-        if stored is None:
+        if not stored:
             raise InputError(f"no run has started in {self.path.parent} yet")
-        return self._decode(lambda: Layout.from_bytes(stored))
+        with self._decoding():
+            return Layout.from_bytes(stored)
 
     def set_layout(self, layout: Layout) -> None:
+        """Make `layout` that of the folder."""
         content = layout.to_bytes()
         if content != self._stored_layout():
             with self._transaction() as connection:
+                self._migrate(connection)
                 connection.execute(_layouts.insert().prefix_with("OR REPLACE"), {"id": 1, "content": content})
 
     def revision(self) -> str:
         """Return a text that changes whenever the dataset would."""
-        with self._transaction() as connection:
-            last = connection.execute(
-                sa.select(_blocks.c.id, _blocks.c.seconds).order_by(_blocks.c.id.desc()).limit(1)
-            ).first()
-        return f"{last} {zlib.crc32(self._stored_layout() or b'')}"
+        newest = self._read(sa.select(_blocks.c.id, _blocks.c.seconds).order_by(_blocks.c.id.desc()).limit(1))
+        mark = (newest[0].id, _seconds(newest[0].seconds, 1).item(0)) if newest else None
+        return f"{mark} {zlib.crc32(self._stored_layout())}"
+
+
+def _member_set_id(connection: sa.Connection, block: Block, known: dict[object, int]) -> int:
+    """Find a block's member set among those `known`, or store it."""
+    schema = block.schema and block.schema.text
+    files = json.dumps(block.computed.files, sort_keys=True) if block.computed.files else None
+    key = block.members, schema, files
+    set_id = known.get(key)
+    if set_id is None:
+        row = {"members": json.dumps(keys_to_json(block.members)), "schema": schema, "files": files}
+        set_id = known[key] = connection.execute(_member_sets.insert(), row).lastrowid
+    return set_id
+
+
+def _block_row(block: Block, member_set: int) -> dict[str, Any]:
+    computed = block.computed
+    return {
+        "point": block.group.point,
+        "context": block.group.context,
+        "member_set": member_set,
+        "statuses": computed.statuses,
+        "reasons": json.dumps(computed.reasons),
+        "seconds": computed.seconds,
+        "checksum": _checksum(block.group.point, computed.statuses, computed.numbers),
+        "numbers": computed.numbers,
+    }

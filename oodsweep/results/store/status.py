@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from oodsweep.results.store.blocks import Status
 from oodsweep.results.store.folder import RunFolder, read_record
-from oodsweep.results.store.layout import Status
 from oodsweep.results.store.lock import holder
 from oodsweep.results.store.states import CellStates, read_states
 
