@@ -1,6 +1,7 @@
 """Replace files and folders so that a reader, or a killed writer, never meets half of one."""
 
 import ctypes
+import glob
 import os
 import shutil
 import uuid
@@ -32,6 +33,12 @@ def write_whole(path: Path, content: bytes | str, *, sync: bool = False) -> None
             os.fsync(file.fileno())
 
 
+def remove_drafts(path: Path) -> None:
+    """Delete what killed writers of `path` have left. The caller knows that none is at work."""
+    for draft in path.parent.glob(f".{glob.escape(path.stem)}.????????.draft{path.suffix}*"):
+        remove(draft)
+
+
 def remove(path: Path) -> None:
     """Delete a file or folder, if it exists."""
     if path.is_dir() and not path.is_symlink():
@@ -42,7 +49,8 @@ def remove(path: Path) -> None:
 
 def _exchange(first: Path, second: Path) -> None:
     """Swap two folders: in one step where the system can, else with a moment in which `second` is missing."""
-    working_directory, exchange = -100, 2  # AT_FDCWD, RENAME_EXCHANGE; NFS and Lustre refuse the latter
+    working_directory = -100  # AT_FDCWD
+    exchange = 2  # RENAME_EXCHANGE, which NFS and Lustre refuse
     swap = getattr(ctypes.CDLL(None), "renameat2", None)
     if swap is None or swap(working_directory, bytes(first), working_directory, bytes(second), exchange) != 0:
         aside = first.with_name(f"{first.name}.old")

@@ -18,9 +18,11 @@ from oodsweep.cluster.batch.queue import DRIVER_LOG, Queue, log_file
 from oodsweep.cluster.batch.site import Batch
 from oodsweep.errors import InputError, RunError
 from oodsweep.results.store.folder import RunFolder, read_record
+from oodsweep.results.store.publishing import publish
 from oodsweep.results.store.states import CellStates
-from oodsweep.sweep.driver import locked, plan_study, prepare, run_study
+from oodsweep.sweep.driver import plan_study, prepare, run_study
 from oodsweep.sweep.grid import expand
+from oodsweep.sweep.holding import holding
 from oodsweep.sweep.jobs import refuse_queued_driver
 from oodsweep.sweep.study import Study, StudyLike
 
@@ -59,10 +61,10 @@ def submit_study(study: Study, base: Path, folder: RunFolder, site: Site, *, fus
 
     grid = expand(study)
     refuse_queued_driver(folder)
-    with locked(folder) as (_, memo):
+    with holding(folder) as (_, memo):
         refuse_queued_driver(folder)  # another submit may have held the lock just before
         if prepare(grid, study, folder, memo, _Round(site), fuse=fuse)[1] is None:
-            folder.publish(memo)
+            publish(folder, memo)
             return None
         # The text, not the path: the file may be edited while the job waits.
         order = {"study": study.text, "base": str(base.absolute()), "cluster": dataclasses.asdict(site), "fuse": fuse}
@@ -89,8 +91,8 @@ def run_round(folder: RunFolder, load_study: Callable[[StudyLike], Study]) -> tu
     except OutOfTimeError:
         if work_left() < before:
             return _queue_round(folder)
-    with locked(folder) as (_, memo):
-        folder.publish(memo)
+    with holding(folder) as (_, memo):
+        publish(folder, memo)
     raise RunError(
         "no cell was finished in a whole round of the driver, so no other is queued. If the workers waited in the"
         " queue, or a cell takes longer than a round, raise driver_walltime or walltime in [cluster]"

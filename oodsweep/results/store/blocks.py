@@ -1,8 +1,10 @@
 """What the memo is made of: the keys of cells, and blocks of their results."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cache
 from typing import Any, NamedTuple
 
 from oodsweep._core.digests import digest
@@ -38,6 +40,14 @@ class Key(NamedTuple):
 
     point: str
     context: str
+
+
+@cache
+def context_changes(old: str, new: str) -> tuple[str, ...]:
+    """Name the entries in which an `old` and a `new` context differ."""
+    before = json.loads(old)
+    after = json.loads(new)
+    return tuple(name for name in before | after if before.get(name) != after.get(name))
 
 
 def keys_to_json(keys: Sequence[Key]) -> dict[str, list[Any]]:

@@ -132,9 +132,9 @@ class Database:
                         rows = connection.execute(query).all()
                     if self._stamp() == before:
                         return rows
-                except sa.exc.DBAPIError as error:
+                except sa.exc.DBAPIError:
                     if self._stamp() == before and not (self._shared and _journal(self.path).exists()):
-                        raise error
+                        raise
                 if time.monotonic() > give_up:
                     self._turn_to_copy()
                 time.sleep(0.02)

@@ -1,13 +1,11 @@
-"""The run folder: which files it holds, whether they are ours, and keeping the dataset in step with the memo."""
+"""The run folder: which files it holds, and whether they are ours."""
 
 import json
-import zlib
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from oodsweep._core.atomic import remove, replacing, write_whole
+from oodsweep._core.atomic import remove_drafts
 from oodsweep.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,57 +13,55 @@ if TYPE_CHECKING:
 
 
 def read_record(path: Path) -> dict[str, Any]:
-    """Read one of the folder's small JSON files; one that is missing or torn says nothing."""
+    """Read the small JSON file at `path`; one that is missing or torn says nothing."""
     with suppress(OSError, ValueError, TypeError):
         return dict(json.loads(path.read_bytes()))
     return {}
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    """The paths of a run."""
+    """The paths of a run.
 
-    path: Path
+    Parameters
+    ----------
+    path : Path
+
+    Attributes
+    ----------
+    memo, store, logs : Path
+        The memo, the dataset and the folder of logs.
+    scores, parts : Path
+        The array stores of the cells' row scores, and of the finished parts of unfinished cells.
+    sources : Path
+        The folder that keeps the text of plug-ins.
+    lock, store_lock : Path
+        Held by the driver, and by whoever is rebuilding the dataset.
+    progress : Path
+        What the driver tells `status`.
+    order : Path
+        Tells a driver job what was submitted.
+    receipt : Path
+        Says what the store held when it was written, and from which revision of the memo.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.memo = path / "memo.sqlite"
+        self.store = path / "results.zarr"
+        self.logs = path / "logs"
+        self.scores = path / "scores.sqlite"
+        self.parts = path / "parts.sqlite"
+        self.sources = path / "sources"
+        self.lock = path / "driver.lock"
+        self.store_lock = path / ".results.lock"
+        self.progress = path / ".progress.json"
+        self.order = path / ".submitted.json"
+        self.receipt = path / ".results.json"
 
     @property
-    def memo(self) -> Path:
-        return self.path / "memo.sqlite"
-
-    @property
-    def store(self) -> Path:
-        return self.path / "results.zarr"
-
-    @property
-    def logs(self) -> Path:
-        return self.path / "logs"
-
-    @property
-    def lock(self) -> Path:
-        return self.path / "driver.lock"
-
-    @property
-    def progress(self) -> Path:
-        return self.path / ".progress.json"
-
-    @property
-    def order(self) -> Path:
-        """Tells a driver job what was submitted."""
-        return self.path / ".submitted.json"
-
-    @property
-    def _receipt(self) -> Path:
-        """Says what the store held when it was written, and from which revision of the memo."""
-        return self.path / ".results.json"
-
-    @property
-    def scores(self) -> Path:
-        """The array store of the cells' row scores."""
-        return self.path / "scores.sqlite"
-
-    @property
-    def parts(self) -> Path:
-        """The array store of the finished parts of unfinished cells."""
-        return self.path / "parts.sqlite"
+    def study_copies(self) -> tuple[Path, Path]:
+        """Where the study is kept: as TOML if it was a file, and as JSON if it was a dict."""
+        return self.path / "study-copy.toml", self.path / "study-copy.json"
 
     def open_memo(self, *, write: bool = False) -> "Memo":
         """Open the memo. Only the holder of the run's lock may `write`, and creates it if it is missing."""
@@ -82,52 +78,27 @@ class RunFolder:
         if self.memo.exists():
             with self.open_memo():
                 pass
-        if not self.store.exists():
-            return
-        entries = {entry.name for entry in self.store.iterdir()} if self.store.is_dir() else {self.store.name}
-        try:
-            ours = "oodsweep_format" in json.loads((self.store / ".zattrs").read_bytes())
-        except (OSError, ValueError, TypeError):  # damaged, if it holds nothing but what we last wrote
-            ours = self.memo.exists() and entries <= set(read_record(self._receipt).get("entries", ()))
-        if not ours:
+        if self.store.exists() and not self._store_is_ours():
             raise InputError(f"{self.store} was not written by oodsweep; move it away or choose another folder")
 
-    def sweep_drafts(self) -> None:
-        """Delete what a killed driver was in the middle of writing."""
-        for draft in self.path.glob(".*.????????.draft*"):
-            remove(draft)
+    def _store_is_ours(self) -> bool:
+        if not self.store.is_dir():
+            return False
+        with suppress(OSError, ValueError, TypeError):
+            return "oodsweep_format" in json.loads((self.store / ".zattrs").read_bytes())
+        # It is damaged, if it holds nothing but what we last wrote.
+        entries = {entry.name for entry in self.store.iterdir()}
+        return self.memo.exists() and entries <= set(read_record(self.receipt).get("entries", ()))
 
-    def store_lags(self) -> bool:
-        with self.open_memo() as memo:
-            return not self.store.exists() or read_record(self._receipt).get("revision") != memo.revision()
+    def remove_driver_drafts(self) -> None:
+        """Delete what a killed driver was in the middle of writing. Other drafts may be a live reader's."""
+        for path in (self.memo, self.scores, self.parts, self.progress, self.order, *self.study_copies):
+            remove_drafts(path)
 
     def collect(self) -> None:
-        """Publish from outside a run, which may be going on."""
+        """Bring the dataset up to date from outside a run, which may be going on."""
+        from oodsweep.results.store.publishing import publish
+
         self.refuse_foreign()
         with self.open_memo() as memo:
-            before = memo.revision()
-            self.publish(memo)
-            if memo.revision() != before and not self.lock.exists():  # we may have replaced its final store
-                self.publish(memo)
-
-    def publish(self, memo: "Memo") -> None:
-        """Rebuild the store from the memo and swap it in, unless it is up to date and intact."""
-        revision = memo.revision()
-        receipt = read_record(self._receipt)
-        if receipt.get("revision") == revision and receipt.get("checksum") == _checksum(self.store):
-            return
-        from oodsweep.results.store.dataset import write_dataset
-        from oodsweep.results.store.states import read_states
-
-        with replacing(self.store) as draft:
-            write_dataset(draft, memo, read_states(memo.layout(), memo))
-            receipt = {"revision": revision, "checksum": _checksum(draft), "entries": [p.name for p in draft.iterdir()]}
-        write_whole(self._receipt, json.dumps(receipt))
-
-
-def _checksum(store: Path) -> int:
-    total = 0
-    for file in sorted(store.rglob("*")):
-        if file.is_file():
-            total = zlib.crc32(file.read_bytes(), zlib.crc32(bytes(file.relative_to(store)), total))
-    return total
+            publish(self, memo)

@@ -11,6 +11,7 @@ import math
 import zlib
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -54,8 +55,8 @@ class Layout:
         The labels of the variables' further dimensions.
     attrs : dict
         The dataset's attributes.
-    base : str
-        The folder that the study's paths are relative to.
+    base, base_from_folder : str
+        The folder that the study's paths are relative to: as an absolute path, and from the run folder.
     own_coords : list of dict
         For each group, if they differ: the part of `coords` that its results cover.
     derived : dict of Coordinate
@@ -74,9 +75,14 @@ class Layout:
     coords: dict[str, list[Any]]
     attrs: dict[str, str]
     base: str
+    base_from_folder: str = "."
     own_coords: list[dict[str, list[Any]]] = field(default_factory=list)
     derived: dict[str, Coordinate] = field(default_factory=dict)
     files: Files = field(default_factory=dict)
+
+    def study_folder(self, run_folder: Path) -> Path:
+        """Return the folder that the study's paths start from, also if it has moved with the `run_folder`."""
+        return Path(self.base) if Path(self.base).is_dir() else (run_folder / self.base_from_folder).resolve()
 
     @cached_property
     def schema(self) -> Schema:

@@ -1,6 +1,7 @@
-"""One driver per run folder: an exclusively created file with a heartbeat, since `flock` may not cross nodes."""
+"""One writer at a time: an exclusively created file with a heartbeat, since `flock` may not cross nodes."""
 
 import json
+import operator
 import os
 import signal
 import socket
@@ -43,29 +44,44 @@ def _last_beat(path: Path) -> float:
     return 0.0
 
 
-def is_local(record: dict[str, Any]) -> bool:
+def _place(path: Path) -> list[Any]:
+    """Identify a lock's folder in two ways: the first survives a move, and the second differing mounts of a disk."""
+    return [path.parent.stat().st_ino, str(path.parent.resolve())]
+
+
+def _is_copy(record: dict[str, Any], path: Path) -> bool:
+    """Say whether a lock came along with a copy of the folder that its holder has locked."""
+    return "place" in record and all(map(operator.ne, record["place"], _place(path)))
+
+
+def _is_local(record: dict[str, Any]) -> bool:
     """Say whether a lock's process id can be used from here."""
     return record.get("machine") == _machine()
 
 
 def holder(path: Path) -> dict[str, Any] | None:
-    """Return the host, pid and job of the driver that holds a lock, unless it is known to be dead."""
+    """Return the host, pid and job of whoever holds the lock at `path`, unless it is known to be dead."""
     record = read_record(path)
-    if is_local(record):
+    if _is_copy(record, path):
+        return None
+    if _is_local(record):
         born = _born(record["pid"])
         return record if born is not None and abs(born - record["born"]) < 1 else None
     # An empty lock is one whose driver is just writing it, or died doing so.
-    return record if time.time() - _last_beat(path) < (STALE_SECONDS if record else BEAT_SECONDS) else None
+    patience = STALE_SECONDS if record else BEAT_SECONDS
+    return record if time.time() - _last_beat(path) < patience else None
 
 
 def dismiss(path: Path) -> dict[str, Any] | None:
-    """Stop the driver that holds a lock, wait until it has let go, and return its record."""
-    if not (record := holder(path)):
+    """Stop the driver that holds the lock at `path`, wait until it has let go, and return its record."""
+    record = holder(path)
+    if not record:
         return None
-    request, asked = path.with_suffix(".stop"), time.monotonic()
+    request = path.with_suffix(".stop")
+    asked = time.monotonic()
     try:
         request.write_text(record["token"])  # for a driver that no signal reaches, or that ignores it
-        if is_local(record):
+        if _is_local(record):
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(record["pid"], signal.SIGINT)  # SIGTERM would take a notebook's kernel with it
         while holder(path) == record:
@@ -78,16 +94,31 @@ def dismiss(path: Path) -> dict[str, Any] | None:
 
 
 class RunLock:
-    """Holds a run folder for the length of a `with` block. `job_is_over` spares waiting for a dead job's heartbeat."""
+    """Holds a run folder, or its dataset, for the length of a `with` block.
 
-    def __init__(self, path: Path, job_is_over: Callable[[str], bool] = lambda job: False) -> None:
-        self._path, self._job_is_over = path, job_is_over
+    Parameters
+    ----------
+    path : Path
+        The lock's file.
+    job_is_over : callable
+        Says whether a batch job has ended, which spares waiting for its heartbeat to go stale.
+    patient : bool
+        Whether to wait for a live holder, and not refuse.
+    """
+
+    def __init__(
+        self, path: Path, job_is_over: Callable[[str], bool] = lambda job: False, *, patient: bool = False
+    ) -> None:
+        self._path = path
+        self._job_is_over = job_is_over
+        self._patient = patient
         self._record = {
             "host": socket.gethostname(),
             "machine": _machine(),
             "pid": os.getpid(),
             "born": _born(os.getpid()),
             "job": os.environ.get("SLURM_JOB_ID"),
+            "place": _place(path),
             "token": uuid.uuid4().hex,
         }
         self._released = threading.Event()
@@ -133,23 +164,33 @@ class RunLock:
 
     def _wait_for_vacancy(self) -> None:
         """Refuse a live driver's folder, or clear a dead one's lock. On another host, only its heartbeat tells."""
-        seen, first_beat = read_record(self._path), _last_beat(self._path)
-        next_question = 0.0
-        while (record := holder(self._path)) is not None:
-            if record and (is_local(record) or _last_beat(self._path) != first_beat):
-                job = f", job {record['job']}" if record["job"] else ""
-                raise InputError(
-                    f"{self._path.parent} is in use by another driver (process {record['pid']} on {record['host']}"
-                    f"{job}); wait for it, or stop it with `oodsweep cancel {self._path.parent}`"
-                )
-            # A missed beat as well, since the job may be that of another cluster on the same disk.
-            if record.get("job") and time.time() > max(next_question, first_beat + 2 * BEAT_SECONDS):
+        seen = read_record(self._path)
+        first_beat = _last_beat(self._path)
+        # A missed beat as well, since the job may be that of another cluster on the same disk.
+        next_question = first_beat + 2 * BEAT_SECONDS
+        while True:
+            record = holder(self._path)
+            if record is None:
+                break
+            if self._patient:
+                if time.time() - _last_beat(self._path) > STALE_SECONDS:  # suspended, and `check` will tell it
+                    break
+            elif record and (_is_local(record) or _last_beat(self._path) != first_beat):
+                raise self._refusal(record)
+            if record.get("job") and time.time() > next_question:
                 if self._job_is_over(record["job"]):
                     break
                 next_question = time.time() + 2 * BEAT_SECONDS
             time.sleep(0.1)
         if read_record(self._path) == seen:  # should two drivers still race here, `check` stops the loser
             self._path.unlink(missing_ok=True)
+
+    def _refusal(self, record: dict[str, Any]) -> InputError:
+        job = f", job {record['job']}" if record["job"] else ""
+        return InputError(
+            f"{self._path.parent} is in use by another driver (process {record['pid']} on {record['host']}{job});"
+            f" wait for it, or stop it with `oodsweep cancel {self._path.parent}`"
+        )
 
     def _beat(self) -> None:
         while not self._released.wait(BEAT_SECONDS):

@@ -11,7 +11,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from oodsweep._core.arrays import Floats
-from oodsweep.errors import InputError
+from oodsweep.errors import InputError, RunError
 from oodsweep.results.store.blocks import Block, Computed, Files, Key, keys_from_json, keys_to_json
 from oodsweep.results.store.database import PAGE, Database
 from oodsweep.results.store.layout import Layout
@@ -137,8 +137,11 @@ class Memo(Database):
     def read(self, ids: Sequence[int]) -> Iterator[tuple[int, Floats]]:
         """Yield the id and the numbers, as (cells, values), of each of the blocks with these `ids`."""
         for start in range(0, len(ids), PAGE):
-            query = sa.select(_blocks.c.id, *_CHECKED).where(_blocks.c.id.in_(ids[start : start + PAGE]))
-            for row in self._read(query):
+            page = ids[start : start + PAGE]
+            rows = self._read(sa.select(_blocks.c.id, *_CHECKED).where(_blocks.c.id.in_(page)))
+            if len(rows) < len(page):
+                raise RunError(f"{self.path} was pruned while it was read; try again")
+            for row in rows:
                 yield row.id, self._numbers(row)
 
     def block(self, entry: Entry, positions: Sequence[int]) -> Block:

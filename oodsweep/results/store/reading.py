@@ -1,5 +1,6 @@
 """Open the dataset of a run folder."""
 
+import tempfile
 import warnings
 from os import PathLike
 from pathlib import Path
@@ -9,26 +10,54 @@ import zarr
 
 from oodsweep.errors import InputError, RunError
 from oodsweep.results.store.folder import RunFolder
+from oodsweep.results.store.publishing import store_lags
+from oodsweep.results.store.states import read_states
 
 
 def open_results(folder: str | PathLike[str], *, lazy: bool = False) -> xr.Dataset:
     """Open a run's dataset, first rebuilding it if it lags behind the memo, as it does in an unfinished run.
 
-    The values are read into memory, so a later run in the same folder cannot change them. With `lazy` they are read
-    when used, which suits a slice of a large grid, but only until the store is next rebuilt.
+    Parameters
+    ----------
+    folder : path
+        A run folder, which may be read-only, or a store that one held.
+    lazy : bool, default False
+        Read values when they are used, which suits a slice of a large grid. That raises an error once a run has
+        replaced the store by one of another grid. By default they are read into memory at once.
+
+    Returns
+    -------
+    xarray.Dataset
     """
     run = RunFolder(Path(folder))
     store = run.path if run.path.suffix == ".zarr" else run.store
     if run.memo.exists():
         try:
-            if run.store_lags():
+            with run.open_memo() as memo:
+                lags = store_lags(run, memo)
+            if lags:
                 run.collect()
-        except (InputError, RunError, OSError) as error:  # as in someone else's folder
+        except OSError:  # as in someone else's folder
+            return _build_elsewhere(run)
+        except (InputError, RunError) as error:
             if not store.exists():
                 raise
             warnings.warn(f"{store} may lag behind its memo, and cannot be rebuilt: {error}", stacklevel=2)
     if not store.exists():
         raise InputError(f"{folder} holds no results.zarr")
+    return _open_store(store, lazy=lazy)
+
+
+def _build_elsewhere(run: RunFolder) -> xr.Dataset:
+    from oodsweep.results.store.dataset import write_dataset
+
+    with run.open_memo() as memo, tempfile.TemporaryDirectory(prefix="oodsweep-") as scratch:
+        store = Path(scratch, run.store.name)
+        write_dataset(store, memo, read_states(memo.layout(), memo))
+        return _open_store(store, lazy=False)
+
+
+def _open_store(store: Path, *, lazy: bool) -> xr.Dataset:
     while True:
         identity = _identity(store)
         try:
@@ -41,7 +70,10 @@ def open_results(folder: str | PathLike[str], *, lazy: bool = False) -> xr.Datas
                 mend = f"`oodsweep collect {store.parent}` builds it from the memo"
                 raise InputError(f"{store} cannot be read ({error}); {mend}") from None
         if identity == _identity(store):  # else a run swapped the store while we read
-            return dataset
+            break
+    for variable in dataset.variables.values():
+        variable.encoding = {}  # xarray would apply our codecs to any store that a user writes, of whatever format
+    return dataset
 
 
 def _identity(store: Path) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from oodsweep.results.store.blocks import STATUS_NAMES, Files, Key, Status
+from oodsweep.results.store.blocks import STATUS_NAMES, Files, Key, Status, context_changes
 from oodsweep.results.store.layout import Layout
 from oodsweep.results.store.schema import Schema
 
@@ -112,7 +112,7 @@ class _Reader:
     def add(self, entry: "Entry") -> None:
         member_set = entry.member_set
         for group in self._groups_at.get(entry.group.point, ()):
-            group_changes = _changes(entry.group.context, self._layout.groups[group].context)
+            group_changes = context_changes(entry.group.context, self._layout.groups[group].context)
             for match in self._match(member_set):
                 changes = group_changes + match.changes or self._changed_files(member_set.files)
                 if not changes and not self._covers(member_set.schema, self._layout.group_schema(group)):
@@ -131,7 +131,7 @@ class _Reader:
                 for member in self._members_at.get(point, ()):
                     pairs[context, self._layout.members[member].context] += position, member
             self._matches[member_set] = [
-                _Match(_changes(*contexts), np.array(found[::2]), np.array(found[1::2]))
+                _Match(context_changes(*contexts), np.array(found[::2]), np.array(found[1::2]))
                 for contexts, found in pairs.items()
             ]
         return self._matches[member_set]
@@ -187,11 +187,3 @@ def _numbers_by_point(keys: list[Key]) -> dict[str, list[int]]:
 
 def _covers(stored: Schema | None, wanted: Schema) -> bool:
     return stored is None or stored.columns(wanted) is not None
-
-
-@cache
-def _changes(old: str, new: str) -> tuple[str, ...]:
-    """Name the entries in which two contexts differ."""
-    before = json.loads(old)
-    after = json.loads(new)
-    return tuple(name for name in before | after if before.get(name) != after.get(name))
