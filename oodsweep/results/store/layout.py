@@ -152,8 +152,8 @@ class Layout:
         return cls(**plain)
 
 
-def _variable(name: str, long_name: str, dims: list[str], categories: list[str]) -> Variable:
-    return Variable(name, long_name, tuple(dims), tuple(categories))
+def _variable(name: str, long_name: str, dims: list[str], categories: list[str], positional: bool = False) -> Variable:
+    return Variable(name, long_name, tuple(dims), tuple(categories), positional)
 
 
 def _migrate_arrays(plain: dict[str, Any]) -> None:

@@ -25,12 +25,15 @@ class Variable:
         Its dimensions, if it is an array.
     categories : tuple of str
         If there are any, each number is an index into them.
+    positional : bool
+        Whether its labels are only attached to the values afterwards, so that other labels would not choose others.
     """
 
     name: str
     long_name: str
     dims: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
+    positional: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,8 @@ class Schema:
         The dimensions of each variable, in the order of the variables.
     coords : dict
         The labels along each dimension.
+    positional : sequence of str
+        The variables that serve only under the very same labels.
 
     Examples
     --------
@@ -55,11 +60,13 @@ class Schema:
 
     dims: Mapping[str, Sequence[str]]
     coords: Mapping[str, Sequence[Any]]
+    positional: Sequence[str] = ()
 
     @classmethod
     def of(cls, variables: Sequence[Variable], coords: Mapping[str, Sequence[Any]]) -> Self:
         """Return the schema of these `variables` over these `coords`."""
-        return cls({variable.name: variable.dims for variable in variables}, coords)
+        dims = {variable.name: variable.dims for variable in variables}
+        return cls(dims, coords, [variable.name for variable in variables if variable.positional])
 
     @classmethod
     def from_text(cls, text: str) -> Self:
@@ -69,7 +76,7 @@ class Schema:
     @cached_property
     def text(self) -> str:
         """The schema as JSON."""
-        return json.dumps({"dims": self.dims, "coords": self.coords})
+        return json.dumps({"dims": self.dims, "coords": self.coords, "positional": self.positional})
 
     def shape(self, name: str) -> tuple[int, ...]:
         """Return the shape of the variable `name` in one cell."""
@@ -119,6 +126,8 @@ class Schema:
                 return None
             places = [self._places(dim, wanted.coords[dim]) for dim in dims]
             if any(-1 in along for along in places):
+                return None
+            if name in self.positional and places != [list(range(length)) for length in self.shape(name)]:
                 return None
             found.append(np.ravel(ours[name][np.ix_(*places)]))
         return np.concatenate(found, dtype=np.intp)

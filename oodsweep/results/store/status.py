@@ -10,13 +10,13 @@ from oodsweep.results.store.states import CellStates, read_states
 
 
 def describe(states: CellStates) -> dict[str, Any]:
-    """Count the cells under the five status names, and group the reasons."""
+    """Count the cells of some `states` under the five status names, and group the reasons."""
     reasons = {status.name.lower(): states.reasons(status) for status in (Status.UNDEFINED, Status.FAILED)}
     return {"cells": states.layout.excluded.size, **states.counts(), "reasons": reasons}
 
 
 def run_status(path: Path) -> dict[str, Any]:
-    """Describe a folder's cells and, while a driver runs, its rate, time left and batch jobs."""
+    """Describe the cells of the folder at `path` and, while a driver runs, its rate, time left and running cells."""
     folder = RunFolder(path)
     with folder.open_memo() as memo:
         found = describe(read_states(memo.layout(), memo))
@@ -25,5 +25,6 @@ def run_status(path: Path) -> dict[str, Any]:
     return found | {
         "driver": {name: driver[name] for name in ("host", "pid", "job")} if driver else None,
         "cells_per_second": progress.get("cells_per_second"),
+        "running": progress.get("running", []),
         "seconds_left": progress.get("seconds_left"),
     }

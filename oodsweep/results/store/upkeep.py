@@ -119,6 +119,7 @@ def drop_unused(folder: RunFolder, memo: Memo, unused: Unused, layout: Layout) -
         if path.exists():
             cells = np.argwhere(layout.multiplicity > 0).tolist()
             names = {cell_name(layout.groups[group], layout.members[member]) for group, member in cells}
+            names |= {cell_name(group, group) for group in layout.groups}  # parts that a group's cells share
             with ArrayStore(path, write=True) as arrays:
                 arrays.delete([shelf for shelf in arrays.shelves() if shelf.cell not in names])
                 arrays.shrink()
