@@ -125,6 +125,10 @@ def knn(train, rows, k=10, reduce="mean"):
     return getattr(np, reduce)(nearest(cdist(rows, train), k)[0], axis=1)
 
 
+def deep_knn(train, rows, k=50):
+    return knn(unit(train), unit(rows), k, "max")
+
+
 def lof(train, rows, k=10):
     """With `rows=None`, the classic factor of each training row among the others."""
     k, within = min(k, len(train) - 1), cdist(train, train)

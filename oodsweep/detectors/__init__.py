@@ -6,22 +6,36 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from oodsweep.detectors.estimators import (
         ABOF,
+        ASH,
+        DICE,
         ED,
+        FDBD,
+        GEN,
         IRWD,
         KNN,
         LOF,
         MD,
         MDP,
+        MSP,
+        NCI,
         RMD,
         SED,
+        SHE,
         Correlation,
         Cosine,
+        DeepKNN,
         Detector,
+        Energy,
+        Entropy,
+        KLMatching,
         Manhattan,
+        MaxLogit,
         Minkowski,
         MinMaxDistance,
         MinMaxFraction,
+        ReAct,
         Residual,
+        Scale,
         Subspace,
         make_detector,
     )
@@ -29,23 +43,37 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ABOF",
+    "ASH",
+    "DICE",
     "ED",
+    "FDBD",
+    "GEN",
     "IRWD",
     "KNN",
     "LOF",
     "MD",
     "MDP",
+    "MSP",
+    "NCI",
     "RMD",
     "SED",
+    "SHE",
     "Correlation",
     "Cosine",
+    "DeepKNN",
     "Detector",
+    "Energy",
+    "Entropy",
+    "KLMatching",
     "Manhattan",
+    "MaxLogit",
     "MinMaxDistance",
     "MinMaxFraction",
     "Minkowski",
     "OpenSetClassifier",
+    "ReAct",
     "Residual",
+    "Scale",
     "Subspace",
     "make_detector",
 ]
@@ -55,9 +83,8 @@ def __getattr__(name: str) -> Any:
     # Imported on use: scikit-learn takes a second to load, and a sweep does not need it.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(
-        importlib.import_module(f"{__name__}.{'open_set' if name == 'OpenSetClassifier' else 'estimators'}"), name
-    )
+    module = "open_set" if name == "OpenSetClassifier" else "estimators"
+    return getattr(importlib.import_module(f"{__name__}.{module}"), name)
 
 
 def __dir__() -> list[str]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 from annotated_types import Interval
 
-from oodsweep._core.arrays import Floats, Ints
+from oodsweep._core.arrays import ALL, Chosen, Floats, Ints, is_all
 from oodsweep._core.parsing import parameters
 from oodsweep.detectors.facts import Timesheet
 from oodsweep.detectors.rows import Queries, Training
@@ -21,9 +21,6 @@ FLOP = 1 / 55e9
 """Seconds for a float64 operation in a matrix product, on one core of a server."""
 Work = dict[Any, tuple[float, float]]
 """The seconds and bytes of each piece of work, under a name that is equal where measures share it."""
-Chosen = Ints | slice
-"""Some of the training rows: their ascending numbers, or `ALL`."""
-ALL = slice(None)
 
 _LONGEST_WAIT = 1.0  # seconds for which a finished result is held back, so that its share of the time is known
 
@@ -63,6 +60,8 @@ class Measure:
     """Whether scoring needs the training rows themselves, and not just facts about them."""
     family: ClassVar[str] = ""
     """Measures of one family share large facts, which a sweep frees before it turns to the next."""
+    uses_labels: ClassVar[bool] = False
+    """Whether one fit to all rows learns from their classes, so that each fold should hold its share of each."""
     uses_head: ClassVar[bool] = False
     """Whether it scores through a classifier's last layer."""
 
@@ -75,6 +74,10 @@ class Measure:
 
     def for_cell(self, seed: int) -> Self:
         """Return the measure for a sweep's cell, with any randomness that the user left open drawn from `seed`."""
+        return self
+
+    def with_head(self, head: Any) -> Self:
+        """Return the measure that scores through this last layer of a classifier, if it uses one."""
         return self
 
     def is_affine_invariant(self) -> bool:
@@ -97,18 +100,31 @@ class Measure:
 
     def own(self, train: Training) -> Floats:
         """Score the training rows as ordinary queries."""
-        return self.scores(train, Queries(train.rows))[0]
+        return self.scores(train, train.queries())[0]
 
     def loo(self, train: Training, chosen: Chosen = ALL) -> Floats:
         """Score the chosen training rows, each without itself. Cross-fitting is for want of a closed form."""
-        return cross_fit(train, chosen, lambda fold, others, held: self.scores(others, held))
+        return cross_fit(train, chosen, lambda _, others, held: self.scores(others, held), stratified=self.uses_labels)
 
     def work(self, size: Size) -> Work:
         """Estimate the cost; the default is that of a few passes over the rows."""
         return {self.name: ((0.4e-9 * size.d + 8e-9) * (2 * size.n + size.scores), 0)}
 
 
-def cross_fit(train: Training, chosen: Chosen, score: Callable[[int, Training, Queries], Floats]) -> Floats:
+def deal_folds(n: int, labels: Ints | None = None) -> Ints:
+    """Deal n rows to the folds in turn; with `labels`, one class after the other.
+
+    >>> deal_folds(6), deal_folds(6, np.array([0, 1, 0, 1, 0, 1]))
+    (array([0, 1, 2, 3, 4, 0]), array([0, 3, 1, 4, 2, 0]))
+    """
+    folds = np.empty(n, np.int64)
+    folds[ALL if labels is None else np.argsort(labels, kind="stable")] = np.arange(n) % FOLDS
+    return folds
+
+
+def cross_fit(
+    train: Training, chosen: Chosen, score: Callable[[int, Training, Queries], Floats], *, stratified: bool = False
+) -> Floats:
     """Score training rows by a fit to the other folds.
 
     Parameters
@@ -119,14 +135,16 @@ def cross_fit(train: Training, chosen: Chosen, score: Callable[[int, Training, Q
         Those to score.
     score : callable
         Takes a fold's number, the rows outside it, and the chosen rows in it; returns their scores as (1, rows).
+    stratified : bool
+        Give each fold its share of each class.
     """
-    folds = np.arange(train.n) % FOLDS
+    folds = deal_folds(train.n, train.labels if stratified else None)
     numbers = np.arange(train.n)[chosen]
     scores = np.empty(len(numbers))
     for fold in np.unique(folds[chosen]).tolist():
         held = folds[chosen] == fold
-        others = Training(train.rows[folds != fold])
-        scores[held] = score(fold, others, Queries(train.rows[numbers[held]]))[0]
+        others = train.subset(np.flatnonzero(folds != fold))
+        scores[held] = score(fold, others, Queries(train.source.subset(numbers[held])))[0]
     return scores
 
 
@@ -153,17 +171,17 @@ class Fitted:
 
     def own(self, chosen: Chosen = ALL) -> Floats:
         """Score training rows as ordinary queries."""
-        if chosen is ALL:
+        if is_all(chosen):
             scores = self.measure.own(self.train)
         else:
-            scores = self.measure.scores(self.train, Queries(self.train.rows[chosen]))[0]
+            scores = self.measure.scores(self.train, self.train.queries(chosen))[0]
         return require_finite(scores, self.measure.name)
 
     def loo(self, chosen: Chosen = ALL) -> Floats:
         """Score training rows, each without itself; all NaN if the measure is undefined with a row fewer."""
         try:
             if self.train.n > 1:
-                scores = self.measure.loo(self.train) if chosen is ALL else self.measure.loo(self.train, chosen)
+                scores = self.measure.loo(self.train) if is_all(chosen) else self.measure.loo(self.train, chosen)
                 return require_finite(scores, self.measure.name)
         except UndefinedError:
             pass
@@ -175,10 +193,9 @@ class Fitted:
 
     def release(self) -> None:
         """Drop the training rows that scoring does not need, once something has been scored."""
-        if not self.measure.keeps_rows:
-            self.train.rows = np.empty((0, self.train.d))
+        self.train.release(self.measure.keeps_rows)
         if self.train.classes:
-            self.train.classes.rows = np.empty((0, self.train.d))
+            self.train.classes.release()
 
 
 def require_finite(scores: Floats, name: str) -> Floats:

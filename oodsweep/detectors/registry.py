@@ -2,13 +2,24 @@
 
 import inspect
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from oodsweep._core.parsing import Label, build, parse_label
+from oodsweep._core.parsing import Label, build, parameters, parse_label
+from oodsweep.detectors.deep_knn import DeepNeighbours
 from oodsweep.detectors.measure import Measure
-from oodsweep.detectors.measures import angles, depth, directions, distances, mahalanobis, neighbours, subspaces
+from oodsweep.detectors.measures import (
+    angles,
+    depth,
+    directions,
+    distances,
+    head_features,
+    head_logits,
+    head_shaping,
+    mahalanobis,
+    neighbours,
+    subspaces,
+)
 from oodsweep.detectors.plugin_measure import PluginMeasure
 from oodsweep.errors import InputError, unknown_name
 from oodsweep.plugins.loading import find_plugin
@@ -27,6 +38,7 @@ MEASURES: dict[str, type[Measure]] = {
         mahalanobis.RelativeMahalanobis,
         subspaces.ResidualLength,
         neighbours.NearestNeighbours,
+        DeepNeighbours,
         neighbours.LocalOutlierFactor,
         depth.RankDepth,
         angles.AngleFactor,
@@ -35,14 +47,42 @@ MEASURES: dict[str, type[Measure]] = {
         subspaces.SubspaceAngle,
     )
 }
-_RUN_TOGETHER = {name.replace("_", ""): name for name in MEASURES}
+"""The measures that need nothing but rows."""
+HEAD_MEASURES: dict[str, type[Measure]] = {
+    measure.name: measure
+    for measure in (
+        head_logits.MaxSoftmax,
+        head_logits.LargestLogit,
+        head_logits.SoftmaxEntropy,
+        head_logits.FreeEnergy,
+        head_logits.GeneralizedEntropy,
+        head_logits.TemplateDivergence,
+        head_shaping.RectifiedEnergy,
+        head_shaping.BinarizedEnergy,
+        head_shaping.ScaledEnergy,
+        head_shaping.SparseEnergy,
+        head_features.StoredPattern,
+        head_features.BoundaryDistance,
+        head_features.CollapseProximity,
+    )
+}
+"""Those that score through a classifier's last layer."""
+BUILT_INS = MEASURES | HEAD_MEASURES
+_RUN_TOGETHER = {name.replace("_", ""): name for name in BUILT_INS}
+
+
+def built_in_name(written: str) -> str:
+    """Return the name of a built-in, which may have been written without its underscores."""
+    name = _RUN_TOGETHER.get(written.replace("_", ""))
+    if name is None:
+        raise unknown_name("detector", written, BUILT_INS)
+    return name
 
 
 def make_measure(label: Label) -> Measure:
     """Build a built-in measure, checking its parameters."""
-    if (name := _RUN_TOGETHER.get(label.name.replace("_", ""))) is None:
-        raise unknown_name("detector", label.name, MEASURES)
-    measure = build(MEASURES[name], label.params, name)
+    name = built_in_name(label.name)
+    measure = build(BUILT_INS[name], label.params, name)
     measure.check()
     return measure
 
@@ -51,10 +91,10 @@ def resolve(given: Any, base: Path) -> tuple[str, Measure]:
     """Turn a study's entry, a label or an object, into its label in the dataset and a measure."""
     if isinstance(given, str):
         given = parse_label(given)
-    elif isinstance(given, Measure) and type(given).__module__ == "oodsweep.detectors.estimators":
-        defaults = asdict(MEASURES[given.name]())
+    elif _is_built_in(given):
+        params = {name: getattr(given, name) for name in parameters(BUILT_INS[given.name])}
         given = Label(
-            given.name, {key: getattr(given, key) for key in defaults if getattr(given, key) != defaults[key]}
+            given.name, {name: value for name, value in params.items() if value != getattr(type(given), name)}
         )
     elif not (callable(given) or hasattr(given, "fit")):
         raise InputError(f'a detector is a label in quotes, such as "knn(k=10)", not {given!r:.60}')
@@ -67,8 +107,13 @@ def resolve(given: Any, base: Path) -> tuple[str, Measure]:
     return text, measure
 
 
+def _is_built_in(given: Any) -> bool:
+    """Say whether a label can stand for an estimator. A subclass, or one with a head of its own, is a plug-in."""
+    return type(given).__module__ == "oodsweep.detectors.estimators" and getattr(given, "head", None) is None
+
+
 def catalogue() -> Iterator[tuple[str, str]]:
     """Yield each built-in's label with its defaults, and one line about it."""
-    for name, measure in MEASURES.items():
-        defaults = {key: value for key, value in asdict(measure()).items() if key not in ("normalize", "per_class")}
-        yield str(Label(name, defaults)), inspect.getdoc(measure) or ""
+    for name, measure in BUILT_INS.items():
+        defaults = {key: getattr(measure, key) for key in parameters(measure) if key not in parameters(Measure)}
+        yield str(Label(name, defaults)), (inspect.getdoc(measure) or "").partition("\n")[0]

@@ -173,7 +173,7 @@ def test_fitted_state_is_its_own(label, classes):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(detector)).outlierness(queries), expected)
 
 
-@pytest.mark.parametrize("label", [label for label in LABELS if not label.startswith(("mdp", "rmd"))])
+@pytest.mark.parametrize("label", [label for label in LABELS if not label.startswith(("mdp", "rmd", "deep_knn"))])
 def test_classes_are_fitted_apart_and_the_nearest_counts(label):
     train, queries = hard("plain")
     classes = np.array(["a", "b"])[np.arange(40) % 2]
@@ -183,7 +183,7 @@ def test_classes_are_fitted_apart_and_the_nearest_counts(label):
     assert_right(detector.outlierness(queries), np.min(expected, axis=0), label)
     own, other = oracles.loo(label, train[::2]), oracles.score(label, train[1::2], train[::2])
     assert_right(detector.loo_scores_[::2], np.minimum(own, other), label)
-    assert_right(detector.class_thresholds_[0], np.quantile(own, 0.95), label)
+    assert_right(detector.class_thresholds_[0], np.quantile(own, 0.95, method="weibull"), label)
 
 
 def test_every_built_in_is_covered():

@@ -11,6 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from oodsweep import InputError, detectors
 from oodsweep.detectors import KNN, MD, OpenSetClassifier, make_detector
 from oodsweep.detectors.estimators import ESTIMATORS
+from oodsweep.detectors.registry import MEASURES
 
 
 def expected_failures(estimator):
@@ -22,10 +23,10 @@ def expected_failures(estimator):
         return dict.fromkeys(calibrated, "with one class every score is 0, so no training row is an outlier")
     if estimator.name.startswith("minmax"):
         return dict.fromkeys(calibrated, "no training row lies outside the training rows' box")
-    return {}
+    return {"check_outliers_fit_predict": "fit_predict judges each row without itself, and predict cannot"}
 
 
-@parametrize_with_checks([cls() for cls in ESTIMATORS.values()], expected_failed_checks=expected_failures)
+@parametrize_with_checks([ESTIMATORS[name]() for name in MEASURES], expected_failed_checks=expected_failures)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -42,7 +43,7 @@ def rows():
 def test_thresholds(rows):
     train = rows[:400]
     loo = KNN(tpr=0.9).fit(train)
-    assert loo.threshold_ == pytest.approx(np.quantile(loo.loo_scores_, 0.9))
+    assert loo.threshold_ == pytest.approx(np.quantile(loo.loo_scores_, 0.9, method="weibull"))
     own = KNN(calibration="train").fit(train)
     assert own.threshold_ == pytest.approx(np.quantile(own.outlierness(train), 0.95))
     first, third = np.quantile(loo.loo_scores_, [0.25, 0.75])
