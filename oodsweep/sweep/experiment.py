@@ -53,8 +53,9 @@ class Resolved(NamedTuple):
         What `cost` and `compute` get.
     size : hashable
         Groups of the same size cost the same.
-    kin : int
-        Groups of one size and kin run one after the other, so that a worker may keep something from the last.
+    kin : hashable
+        0 if it shares no work with others. Groups of one kin run one after the other on a worker, which may keep
+        something from the last. Members of one kin are a *step*: they start together, and stay together.
     plugins : tuple of Plugin
         The users' code that it runs. A result counts only while the files that this code reads stay the same.
     """
@@ -63,7 +64,7 @@ class Resolved(NamedTuple):
     context: dict[str, str]
     value: Any
     size: Hashable = None
-    kin: int = 0
+    kin: Hashable = 0
     plugins: "tuple[Plugin, ...]" = ()
 
 
@@ -89,6 +90,11 @@ class Experiment(ABC):
     name : str
     member_axes : tuple of str
         Cells that differ only along these axes travel as one task. Neighbours along the last share the most work.
+    common_axes : tuple of str
+        Axes that both `group` and `member` get in their point.
+    shares_work : bool
+        Whether members gain from being computed together. If not, they are taken to cost the same, and the engine
+        cuts a group wherever it likes.
     preload : tuple of str
         Slow imports that `compute` makes.
     tables : tuple of str
@@ -100,6 +106,8 @@ class Experiment(ABC):
 
     name: ClassVar[str]
     member_axes: tuple[str, ...] = ()
+    common_axes: tuple[str, ...] = ()
+    shares_work: ClassVar[bool] = True
     preload: ClassVar[tuple[str, ...]] = ()
     tables: ClassVar[tuple[str, ...]] = ("settings",)
 
@@ -143,7 +151,11 @@ class Experiment(ABC):
 
     @abstractmethod
     def compute(self, group: Any, members: Sequence[Any]) -> Iterator[Outcome]:
-        """Yield the outcome of each of these `members` of a `group`, as soon as it is known."""
+        """Yield the outcome of each of these `members` of a `group`, as soon as it is known.
+
+        Take the steps in the order given. The engine takes the first step that has not ended to be the one that is
+        running, and may stop after any outcome, to move the rest to other workers.
+        """
 
     def parts(self, group: Any, member: Any) -> Sequence[str]:
         """Name the parts of the cell of this `group` and `member`, or none if `compute` does it whole.

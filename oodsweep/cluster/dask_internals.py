@@ -1,0 +1,150 @@
+"""Everything that oodsweep does with Dask beyond its public interface.
+
+`tests/cluster/test_dask_internals.py` fails when Dask changes one of these. Dask is imported on use, as it is slow to.
+"""
+
+import asyncio
+import importlib
+import signal
+import sys
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from distributed import Client, LocalCluster, Nanny, Scheduler, Worker
+
+T = TypeVar("T")
+
+_JOB_CLUSTERS = {"slurm": "SLURM", "pbs": "PBS", "sge": "SGE", "lsf": "LSF", "htcondor": "HTCondor"}
+
+
+def worker_names(cluster: "LocalCluster") -> dict[str, str]:
+    """Return the name of each worker by its address, straight from the scheduler of a `cluster` in this process."""
+    return {address: str(worker.name) for address, worker in cluster.scheduler.workers.copy().items()}
+
+
+def worker_limits(client: "Client") -> dict[str, tuple[int, int]]:
+    """Return the threads and the bytes (0 for no limit) of each worker of any `client`, by its address."""
+    workers = client.sync(client.scheduler.identity, n_workers=-1)["workers"]
+    return {address: (info["nthreads"], info["memory_limit"] or 0) for address, info in workers.items()}
+
+
+def close_http(server: "Scheduler | Worker") -> None:
+    """Close the HTTP port that Dask opens for a `server` even when there is no dashboard."""
+    server.http_server.stop()
+    server.services.pop("dashboard", None)
+
+
+def silenced() -> AbstractContextManager[None]:
+    """Keep Dask's log off the screen."""
+    from distributed.utils import silence_logging_cmgr
+
+    return silence_logging_cmgr("CRITICAL")
+
+
+def keep_forkserver_preload() -> None:
+    """Stop Dask from importing pandas and more, in order to replace the fork server's modules with its own choice."""
+    import distributed.utils
+
+    distributed.utils._forkserver_preload_set = True
+
+
+def retire_nannies(cluster: "LocalCluster") -> list[int]:
+    """Tell the nannies of a `cluster` not to restart their workers, and return the workers' process ids."""
+    from distributed.core import Status
+
+    running = [nanny for nanny in list(cluster.workers.values()) if nanny.status == Status.running]
+    for nanny in running:
+        nanny.close_gracefully(reason="oodsweep")
+    return [pid for pid in map(worker_pid, running) if pid]
+
+
+def worker_pid(nanny: "Nanny") -> int | None:
+    """Return the process id of the worker of a `nanny`, if it has one."""
+    return nanny.pid
+
+
+def call_on_worker(client: "Client", worker: str, function: Callable[..., T], *arguments: Any) -> "Future[T]":
+    """Run a function as a task on one worker.
+
+    Dask's own futures fetch several results in one request, so a frozen worker would hold up those of the others.
+
+    Parameters
+    ----------
+    client : Client
+    worker : str
+        Its address.
+    function : callable
+    *arguments
+        These may be large.
+
+    Returns
+    -------
+    Future
+        If the worker is lost, it ends with a `ConnectionError` or not at all. It can be cancelled at any time.
+    """
+    import dask
+    from distributed import KilledWorker
+
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+        task = client.submit(function, *arguments, workers=[worker], pure=False)
+
+    async def result() -> T:
+        try:
+            await task._state.wait()
+            if task.status in ("error", "cancelled"):
+                await task
+            response = await client.scheduler.gather(keys=[task.key])
+        except KilledWorker as error:
+            raise ConnectionError(f"{worker} has died") from error
+        finally:
+            task.release()
+        if response["status"] != "OK":
+            raise ConnectionError(f"{worker} has gone with its result")
+        return response["data"][task.key]
+
+    return _in_background(client, result())
+
+
+def call_on_nanny(client: "Client", worker: str, function: Callable[..., T], *arguments: Any) -> "Future[T]":
+    """Run a function in the nanny of a worker. The parameters are those of `call_on_worker`.
+
+    The function gets the nanny as `dask_worker`.
+    """
+
+    async def result() -> T:
+        answers = await client._run(function, *arguments, workers=[worker], nanny=True)
+        return answers[worker]
+
+    return _in_background(client, result())
+
+
+def _in_background(client: "Client", coroutine: Coroutine[Any, Any, T]) -> "Future[T]":
+    return asyncio.run_coroutine_threadsafe(coroutine, client.loop.asyncio_loop)
+
+
+def job_class(kind: str) -> Any:
+    """Return the class with which dask-jobqueue writes the scripts of one `kind` of batch scheduler."""
+    if "dask_jobqueue" not in sys.modules:
+        _import_jobqueue()
+    return getattr(sys.modules["dask_jobqueue"], f"{_JOB_CLUSTERS[kind]}Cluster").job_cls
+
+
+def _import_jobqueue() -> None:
+    """Import dask-jobqueue without its handler for SIGINT, which makes Ctrl-C exit with 0."""
+    if threading.current_thread() is threading.main_thread():
+        handler = signal.getsignal(signal.SIGINT)
+        try:
+            importlib.import_module("dask_jobqueue")
+        finally:
+            signal.signal(signal.SIGINT, handler)
+        return
+    install = signal.signal  # which raises outside the main thread, and would fail the import
+    signal.signal = lambda *_: None  # type: ignore[assignment]
+    try:
+        importlib.import_module("dask_jobqueue")
+    finally:
+        signal.signal = install
