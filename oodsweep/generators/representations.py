@@ -1,144 +1,233 @@
-"""One representation's feature files, checked against each other and split into classes and unknown sets."""
+"""A representation: the files of one `[data.*]` table, in a form that travels to workers without its rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
-import numpy as np
-from annotated_types import Ge
-from numpy.typing import NDArray
+from oodsweep.errors import InputError
+from oodsweep.generators.contents import Contents
+from oodsweep.generators.data_tables import HELD_OUT, DataTable
+from oodsweep.generators.feature_file import FeatureFile, Features, Snapshot
+from oodsweep.generators.files import check_same_space, read_features
+from oodsweep.generators.heads import StoredHead
+from oodsweep.generators.leaks import TRAINED_ON, RowHashes, count_repeated_rows
+from oodsweep.generators.splits import Split, draw_split, random_stream
 
-from oodsweep._core.parsing import check_value, listed, table
-from oodsweep.errors import InputError, unknown_name
-from oodsweep.generators.class_labels import label_text
-from oodsweep.generators.files import FeatureFile, Features, check_same_space, content_digest, read_features
+__all__ = ["HELD_OUT", "Representation", "Sizes", "Split", "random_stream"]
 
-HELD_OUT = "held_out"
-_FILE_KEYS = ("path", "features", "labels")
-_Indices = NDArray[np.intp]
+_CALIBRATED_ON = "thresholds need rows of their own, which are neither learnt from nor tested on"
+_TUNED_ON = "a detector cannot be tested on the rows that it is tuned on"
 
 
-class Split(NamedTuple):
-    """The rows of one cell."""
+class Sizes(NamedTuple):
+    """How large a representation is."""
 
-    train: NDArray[Any]
-    """The whole file's rows, which may be memory-mapped."""
-    classes: dict[str, _Indices]
-    """The rows of `train` that each known class keeps."""
-    known: NDArray[Any]
-    known_labels: NDArray[np.str_]
-    unknown: dict[str, NDArray[Any]]
+    train: int
+    features: int
+    queries: int
+    """The rows to score. Each sample counts, and so do the validation rows."""
+    stored: int
+    """The bytes of all rows."""
 
 
 @dataclass(frozen=True)
 class Representation:
-    """A `[data.*]` table. It holds no rows, so it can travel to a worker, which reads the files itself."""
+    """The files of a `[data.*]` table. It holds no rows: a worker reads the files itself. Make one with `read`.
 
-    files: tuple[FeatureFile, ...]
-    """Train, known, then the unknown sets."""
-    digests: tuple[str, ...]
-    unknown_sets: tuple[str, ...]
-    held_out: tuple[str, ...] | int
-    classes: tuple[str, ...] = ()
-    """Those that are not held out by name."""
-    sizes: tuple[int, int, int, int] = (0, 0, 0, 0)
-    """Training rows, features, rows to score (each sample counts), and bytes in the files."""
+    Attributes
+    ----------
+    table : DataTable
+    snapshots : tuple of Snapshot
+        The content of each feature file, and then of the head's, when they were checked.
+    classes : tuple of str
+        The classes that are not held out by name, sorted.
+    largest_class : int
+        The training rows of the largest of them.
+    sizes : Sizes
+    descriptions : tuple of str
+        A line for each file that says what was read from it.
+    """
+
+    table: DataTable
+    snapshots: tuple[Snapshot, ...]
+    classes: tuple[str, ...] = field(compare=False)
+    largest_class: int = field(compare=False)
+    sizes: Sizes = field(compare=False)
+    descriptions: tuple[str, ...] = field(compare=False)
 
     @classmethod
     def read(cls, given: Any, where: str, base: Path) -> Self:
-        """Check a table and its files."""
-        entries = table(given, where, ("train", "known", "unknown", "unknown_labels"))
-        if not {"train", "known"} <= entries.keys() or len(entries) < 3:
-            raise InputError(f"{where} needs train, known, and unknown or unknown_labels")
-        unknown = entries.get("unknown", {})
-        if not isinstance(unknown, Mapping) or "path" in unknown:
-            unknown = {"unknown": unknown}
-        held_out = entries.get("unknown_labels", ())
-        if isinstance(held_out, int):
-            held_out = check_value(f"{where}: unknown_labels", held_out, Annotated[int, Ge(1)])
-        else:
-            held_out = tuple(sorted({label_text(label) for label in listed(held_out)}))
-        names = (*map(str, unknown), *[HELD_OUT] * bool(held_out))
-        if not names or len(set(names)) < len(names):
-            raise InputError(f"{where} needs at least one unknown set, and {HELD_OUT!r} names that of unknown_labels")
-        files = tuple(_file(entry, where, base) for entry in (entries["train"], entries["known"], *unknown.values()))
-        return cls(files, tuple(map(content_digest, files)), names, held_out)._checked()
+        """Check a table and its files.
 
-    def _checked(self) -> Self:
-        contents = [read_features(file) for file in self.files]
-        check_same_space({file.path: content for file, content in zip(self.files, contents, strict=True)})
-        train, known = (np.unique(self._labels(contents, i)).tolist() for i in range(2))
-        named = self.held_out if isinstance(self.held_out, tuple) else ()
-        for label in named:
-            if label not in known:
-                raise InputError(f"{self.files[1].path}: {unknown_name('class in unknown_labels', label, known)}")
-        if strangers := sorted(set(known) - set(train) - set(named)):
-            raise InputError(
-                f"{self.files[1].path}: the label {strangers[0]!r} is not in {self.files[0].path}"
-                f" ({len(strangers)} such labels); list such classes in unknown_labels"
-            )
-        if len(set(known) - set(named)) <= (0 if named else self.held_out or 0):  # type: ignore[operator]
-            raise InputError(f"{self.files[1].path}: unknown_labels leaves no known class")
-        queries = sum(content.rows.size // content.rows.shape[1] for content in contents[1:])
-        sizes = *contents[0].rows.shape[:2], queries, sum(content.rows.nbytes for content in contents)
-        return replace(self, classes=tuple(label for label in train if label not in named), sizes=sizes)  # type: ignore[arg-type]
+        Parameters
+        ----------
+        given : mapping
+            The table, as the study has it.
+        where : str
+            Its name in messages, such as "[data.resnet]".
+        base : Path
+            The folder that its paths are relative to.
+        """
+        table = DataTable.parse(given, where, base)
+        snapshots = {role: Snapshot.take(file) for role, file in _all_files(table).items()}
+        contents = Contents(table, snapshots)
+        _refuse_learnt_classes(contents)
+        descriptions = _describe(contents, _count_duplicates(contents), base)
+        largest = max(len(contents.members[name]) for name in contents.classes)
+        return cls(table, tuple(snapshots.values()), contents.classes, largest, _sizes(contents), descriptions)
 
-    def _labels(self, contents: list[Features], position: int) -> NDArray[np.str_]:
-        labels = contents[position].labels
-        if labels is not None:
-            return labels
-        if contents[1 - position].labels is not None or self.held_out:
-            raise InputError(
-                f"{self.files[position].path}: has no labels; name them with {{ path = ..., labels = ... }}"
-            )
-        return np.full(len(contents[position].rows), "all")
+    @property
+    def digests(self) -> tuple[str, ...]:
+        """Fingerprints of the files' bytes and of the keys that they are read with, but not of their names."""
+        return tuple(snapshot.digest for snapshot in self.snapshots)
 
-    def stamps(self) -> tuple[tuple[int, int], ...]:
+    @property
+    def params(self) -> list[Any]:
+        """All in the table that determines a cell's numbers, beside `digests`."""
+        return [list(self.table.files), self.held_out, self.table.test_share, self.head]
+
+    @property
+    def unknown_sets(self) -> tuple[str, ...]:
+        """The names of the unknown sets; that of the held-out classes is last."""
+        return self.table.unknown_sets
+
+    @property
+    def groups(self) -> dict[str, str]:
+        """The group of each unknown set that has one."""
+        return dict(self.table.groups)
+
+    @property
+    def held_out(self) -> tuple[str, ...] | int:
+        """The classes to hold out, or how many of them the seed draws."""
+        return self.table.held_out
+
+    @property
+    def head(self) -> Literal["given", "probe", "identity"] | None:
+        """The kind of head."""
+        return "given" if isinstance(self.table.head, Path) else self.table.head
+
+    @property
+    def has_validation(self) -> bool:
+        """Whether there are known rows to take thresholds from."""
+        return "validation" in self.table.files
+
+    @property
+    def has_validation_unknown(self) -> bool:
+        """Whether there are unknown rows to tune on."""
+        return "validation_unknown" in self.table.files
+
+    def draws(self, n: int | None, contamination: float = 0.0) -> bool:
+        """Say whether `split` depends on the seed.
+
+        Parameters
+        ----------
+        n, contamination
+            As for `split`.
+        """
+        cuts_a_class = n is not None and n < self.largest_class
+        splits_a_file = self.table.test_share is not None
+        return cuts_a_class or splits_a_file or contamination > 0 or isinstance(self.held_out, int)
+
+    def stamps(self) -> tuple[object, ...]:
         """Return something that changes when one of the files does."""
-        paths = [path for file in self.files for path in (file.path, file.labels_path) if path]
-        return tuple((found.st_size, found.st_mtime_ns) for found in map(Path.stat, paths))
+        return tuple(file.stamps() for file in _all_files(self.table).values())
 
-    def split(self, n: int | None, seed: int) -> Split:
-        """Hold classes out, and keep `n` training rows of each of the others."""
+    def split(self, n: int | None, seed: int, contamination: float = 0.0) -> Split:
+        """Return the rows of one cell.
+
+        Parameters
+        ----------
+        n : int or None
+            The most training rows that a class keeps.
+        seed : int
+            Draws those rows, the held-out classes, the test rows of a single file, and the contamination.
+        contamination : float, default=0
+            The share of each class's training rows that rows of the other classes replace.
+        """
+        return draw_split(_contents(self, self.stamps()), n, seed, contamination)
+
+    def read_queries(self, path: Path | str, **keys: Any) -> Features:
+        """Read another file as the table's are read, and check that its rows compare with the training rows.
+
+        Parameters
+        ----------
+        path : path
+        **keys
+            The other parameters of `FeatureFile`.
+        """
         contents = _contents(self, self.stamps())
-        (train, known, *others), rng = contents, np.random.default_rng(seed)
-        train_labels, known_labels = self._labels(contents, 0), self._labels(contents, 1)
-        held_out: Any = self.held_out
-        if isinstance(held_out, int):
-            held_out = rng.choice(np.unique(known_labels), held_out, replace=False).tolist()
-        names, codes = np.unique(train_labels, return_inverse=True)
-        members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-        classes = {
-            name: rows if n is None else np.sort(rng.permutation(rows)[:n])  # so fewer rows are a subset of more
-            for name, rows in zip(names.tolist(), members, strict=True)
-            if name not in held_out
-        }
-        is_held = np.isin(known_labels, list(held_out))
-        unknown = [other.rows for other in others] + [known.rows[is_held]] * bool(held_out)
-        return Split(
-            train.rows if train.rows.ndim == 2 else train.rows.mean(axis=2, dtype=np.float64),
-            classes,
-            known.rows[~is_held] if held_out else known.rows,
-            known_labels[~is_held],
-            dict(zip(self.unknown_sets, unknown, strict=True)),
-        )
+        train = contents.files["train"]
+        found = read_features(FeatureFile(Path(path), **keys), train)
+        check_same_space({contents.paths["train"]: train, Path(path): found})
+        return found
 
 
-def _file(entry: Any, where: str, base: Path) -> FeatureFile:
-    options = table(entry, where, _FILE_KEYS) if isinstance(entry, Mapping) else {"path": entry}
-    if not isinstance(options.get("path"), str | Path) or not all(isinstance(v, str | Path) for v in options.values()):
-        raise InputError(f'{where}: a file is "a/path" or {{ path = "a/path", labels = "name" }}, not {entry!r:.60}')
-    options["path"] = base / Path(options["path"]).expanduser()
-    file = FeatureFile(**options)
-    return replace(file, labels=base / file.labels_path.expanduser()) if file.labels_path else file
+def _all_files(table: DataTable) -> dict[str, FeatureFile]:
+    if isinstance(table.head, Path):
+        return table.files | {"head": FeatureFile(table.head)}
+    return table.files
 
 
 @lru_cache(maxsize=1)
-def _contents(representation: Representation, _stamps: object) -> list[Features]:
-    contents = [read_features(file) for file in representation.files]
-    for file, expected in zip(representation.files, representation.digests, strict=True):
-        if content_digest(file) != expected:
+def _contents(representation: Representation, _stamps: object) -> Contents:
+    snapshots = {}
+    for (role, file), checked in zip(_all_files(representation.table).items(), representation.snapshots, strict=True):
+        snapshots[role] = checked if file.stamps() == checked.stamps else Snapshot.take(file)
+        if snapshots[role].digest != checked.digest:
             raise InputError(f"{file.path} has changed since the run began; run the study again")
-    return contents
+    return Contents(representation.table, snapshots)
+
+
+def _refuse_learnt_classes(contents: Contents) -> None:
+    """Refuse features whose model has seen what they are tested on."""
+    for role, found in contents.files.items():
+        path = contents.paths[role]
+        unseen = contents.may_be_held_out
+        if "unknown" in role and found.labels is not None:
+            unseen |= set(found.labels.tolist()) - set(contents.classes)
+        learnt = sorted(unseen.intersection(found.fitted_classes))
+        if learnt:
+            raise InputError(
+                f"{path}: its features were learnt with the class {learnt[0]!r}, so that class is not unknown to them;"
+                f" make the files with --hold-out {learnt[0]}, and list the same classes in unknown_labels"
+            )
+        if found.trained_on and role in (contents.test_role, "validation"):
+            raise InputError(
+                f"{path}: its features were trained on these very rows, so they cannot test them;"
+                " use it as train, and another file as known"
+            )
+
+
+def _count_duplicates(contents: Contents) -> dict[str, str]:
+    """Refuse files that should be independent and are not. Return a remark for each that shares a few rows."""
+    pairs = [("known", "train", TRAINED_ON), ("validation", "train", _CALIBRATED_ON)]
+    pairs.append(("validation", "known", _CALIBRATED_ON))
+    pairs.extend(("validation_unknown", f"unknown.{name}", _TUNED_ON) for name in contents.unknown)
+    hashes = {role: RowHashes(contents.paths[role], found.rows) for role, found in contents.files.items()}
+    remarks = dict.fromkeys(contents.files, "")
+    for role, other, advice in pairs:
+        shared = hashes[role].count_in(hashes[other], advice) if {role, other} <= hashes.keys() else 0
+        if shared:
+            remarks[role] += f"; duplicates of rows in {contents.paths[other].name}: {shared:,}"
+    repeated = count_repeated_rows(contents.test.rows) if contents.table.test_share else 0
+    if repeated:
+        remarks["train"] += f"; duplicates of earlier rows: {repeated:,}"
+    return remarks
+
+
+def _describe(contents: Contents, remarks: dict[str, str], base: Path) -> tuple[str, ...]:
+    lines = [(contents.paths[role], found.summary + remarks[role]) for role, found in contents.files.items()]
+    if isinstance(contents.head, StoredHead):
+        count, width = contents.head.weight.shape
+        lines.append((Path(str(contents.table.head)), f"a head of {count:,} classes over {width:,} features"))
+    return tuple(f"{path.relative_to(base) if path.is_relative_to(base) else path}: {text}" for path, text in lines)
+
+
+def _sizes(contents: Contents) -> Sizes:
+    train = contents.files["train"].rows
+    scored = {role: found.rows[:, 0].size for role, found in contents.files.items()}
+    split_off = sum(contents.test_counts.values()) if contents.table.test_share else 0
+    scored["train"] = split_off * train[0, 0].size
+    stored = sum(found.rows.nbytes for found in contents.files.values())
+    return Sizes(len(train) - split_off, train.shape[1], sum(scored.values()), stored)

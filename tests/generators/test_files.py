@@ -131,10 +131,11 @@ def test_half_a_file(name, cause, tmp_path):
 def test_bad_paths():
     with pytest.raises(InputError, match=r"x\.npz: No such file"):
         read("x.npz")
-    with pytest.raises(InputError, match=r"x\.pt: unknown file type"):
-        read("x.pt")
-    with pytest.raises(InputError, match=r"only \.npz files"):
-        read("x.csv", features="x")
+    with pytest.raises(InputError, match=r"x\.pkl: unknown file type"):
+        read("x.pkl")
+    np.savez("x.npz", X)
+    with pytest.raises(InputError, match="no columns or header"):
+        read("x.npz", ignore="id")
 
 
 @pytest.mark.parametrize(

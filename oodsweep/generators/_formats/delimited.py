@@ -1,9 +1,10 @@
-"""CSV and TSV as people and spreadsheets save them. The first lines settle the layout; pandas reads the rest."""
+"""CSV and its kin as people and programs save them. The first lines settle the layout; pandas reads the rest."""
 
 import csv
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Collection
+from functools import partial
+from itertools import islice, takewhile
 from pathlib import Path
 from statistics import mode
 from typing import NamedTuple
@@ -12,15 +13,17 @@ import pandas as pd
 from numpy.lib import NumpyVersion
 
 from oodsweep.errors import InputError
+from oodsweep.generators._formats.first_line import NUMBER, WHOLE, is_header
+from oodsweep.generators._formats.table import Request, Table
+from oodsweep.generators._formats.text import open_text
 
-ENCODING = "utf-8-sig"
 _SEPARATORS = "\t;,"  # the comma is last, since it also stands inside the fields of the other two
 _SAMPLED_LINES = 100
-_NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf)", re.IGNORECASE)
+_LONGEST_FIELD = 2**31 - 1
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 # From 3.1 on, pandas rounds correctly by default and warns about this option.
 _EXACT_FLOATS = {"float_precision": "round_trip"} if NumpyVersion(pd.__version__) < "3.1.0" else {}
-_C_PARSER = {"low_memory": False, **_EXACT_FLOATS}  # in one piece, so that a column has one type throughout
+_C_PARSER = {"low_memory": False, **_EXACT_FLOATS}  # in pieces, it lets a long row at the start of one pass
 
 
 class _Line(NamedTuple):
@@ -28,41 +31,136 @@ class _Line(NamedTuple):
     fields: list[str]
 
 
-def column_name(name: object) -> str:
-    """Spell a column's name, without letter case, padding or the mark that `numpy.savetxt` puts before a header.
-
-    >>> column_name("# Label ")
-    'label'
-    """
-    return str(name).removeprefix("# ").strip().casefold()
-
-
-def read_delimited(path: Path, key: str, *, numeric: bool) -> pd.DataFrame:
-    """Read a table, indexed by line. Its columns are numbered from 1 if it has no header.
-
-    The column `key` marks the header, and is kept as text. So are all the others, unless `numeric`.
-    """
-    samples = {separator: list(islice(_lines(path, separator), _SAMPLED_LINES)) for separator in _SEPARATORS}
-    if not all(samples.values()):
-        raise InputError("has no rows")
-    separator = max(samples, key=lambda s: (any(key in line.fields for line in samples[s]), _width(samples[s]) > 1))
-    names, body = _split_header(samples[separator], key, numeric=numeric)
+def open_delimited(path: Path, request: Request) -> Table:
+    """Find the separator and the header of a table."""
+    csv.field_size_limit(_LONGEST_FIELD)  # the default is 128 kB, and no reader has a limit of its own
+    with open_text(path) as file:
+        sample = list(islice(file, _SAMPLED_LINES))
+    comments = len(list(takewhile(lambda line: line.startswith("# "), sample)))  # as numpy.savetxt marks its header
+    sample[:comments] = [line.removeprefix("# ") for line in sample[:comments]]
+    markers = {name.strip().casefold() for name in (request.key, *request.named) if not NUMBER.fullmatch(name)}
+    separator, lines = _split_fields(sample, markers, spaces=request.numeric)
+    names, body = _split_header(lines, markers, request, comments)
     if not body:
         raise InputError("has no rows")
-    text_at = [at for at, name in enumerate(names) if name == key]
+    if names and len(names) + 1 == _width(body) and _starts_with_row_names(body):
+        names = ["", *names]
+    load = partial(_load, path, separator, names, body, request.numeric)
+    return Table(names or _numbered(body, request), bool(names), load)
+
+
+def _split_fields(sample: list[str], markers: set[str], *, spaces: bool) -> tuple[str, list[_Line]]:
+    """Choose the separator that shows a column which we look for, or else more than one column."""
+    splits = {separator: _lines(sample, separator) for separator in _SEPARATORS}
+    if not all(splits.values()):
+        raise InputError("has no rows")
+
+    def evidence(separator: str) -> tuple[bool, bool]:
+        return any(_has_marker(line, markers) for line in splits[separator]), _width(splits[separator]) > 1
+
+    separator = max(splits, key=evidence)
+    if spaces and not any(evidence(separator)):
+        return " ", _lines(sample, " ") or splits[separator]
+    return separator, splits[separator]
+
+
+def _lines(sample: list[str], separator: str) -> list[_Line]:
+    """Return the lines that are not empty, without their trailing empty fields."""
+    lines = []
+    for number, record in enumerate(csv.reader(sample, delimiter=separator, skipinitialspace=True), start=1):
+        fields = [field.strip() for field in record]
+        while fields and not fields[-1]:
+            fields.pop()
+        if fields:
+            lines.append(_Line(number, fields))
+    return lines
+
+
+def _width(lines: list[_Line]) -> int:
+    return mode(len(line.fields) for line in reversed(lines))  # a tie goes to the later lines, which are no titles
+
+
+def _has_marker(line: _Line, markers: set[str]) -> bool:
+    return not markers.isdisjoint(map(str.casefold, line.fields))
+
+
+def _split_header(
+    lines: list[_Line], markers: set[str], request: Request, comments: int
+) -> tuple[list[str], list[_Line]]:
+    """Return the columns' names, if any, and the lines of data. Titles and Excel's `sep=` line are passed over."""
+    width = _width(lines)
+
+    def is_title(line: _Line) -> bool:
+        if line.number <= comments:
+            may_be_header = len(line.fields) == width or _has_marker(line, markers)
+            return line.number < comments or request.header is False or not may_be_header
+        is_lone_word = len(line.fields) == 1 and not NUMBER.fullmatch(line.fields[0])
+        return width > 1 and is_lone_word and not _has_marker(line, markers)
+
+    titles = list(takewhile(is_title, lines))
+    if len(titles) == len(lines):
+        return [], []
+    first, *rest = lines[len(titles) :]
+    if first.number == comments or _is_header(first, rest, markers, request):
+        return first.fields, rest
+    if len(titles) > comments and width == 2 and request.header is None:  # "x" above "0,5" may have a decimal comma
+        raise InputError(f"line {titles[-1].number} names one column, but line {first.number} has two fields")
+    return [], [first, *rest]
+
+
+def _is_header(first: _Line, rest: list[_Line], markers: set[str], request: Request) -> bool:
+    if request.header is not None:
+        return request.header
+    if _has_marker(first, markers) or (request.expected and set(request.expected) <= set(first.fields)):
+        return True
+    if not request.numeric:
+        return len(first.fields) > 1
+    return is_header(first.fields, [line.fields for line in rest])
+
+
+def _starts_with_row_names(body: list[_Line]) -> bool:
+    """R's write.table has no name in the header for its column of row numbers."""
+    numbers = {line.fields[0] for line in body if WHOLE.fullmatch(line.fields[0])}
+    return len(numbers) == len(body) > 5
+
+
+def _numbered(body: list[_Line], request: Request) -> list[str]:
+    """Number the columns from 1; or from 0, as pandas does, where the user's numbers make sense only so."""
+    width = max(len(line.fields) for line in body)
+    from_zero = "0" in (request.key, *request.named)
+    if request.key == str(width - 1) and str(width) not in request.named and width > 1:
+        from_zero |= _likeness_to_labels(body, width - 1) > _likeness_to_labels(body, width - 2)
+    return [str(at if from_zero else at + 1) for at in range(width)]
+
+
+def _likeness_to_labels(body: list[_Line], at: int) -> tuple[bool, bool]:
+    """Rank a column: text, then whole numbers, then fractions."""
+    fields = [line.fields[at] for line in body if at < len(line.fields)]
+    numbers = [float(field.replace(",", ".")) for field in fields if NUMBER.fullmatch(field)]
+    return not numbers, all(map(float.is_integer, numbers))
+
+
+def _decimal(body: list[_Line], text: Collection[int]) -> str:
+    """Choose the decimal mark. pandas leaves a number with the other mark as text, so it cannot be misread."""
+    fields = (field for line in body for at, field in enumerate(line.fields) if at not in text and "," in field)
+    return "," if any(NUMBER.fullmatch(field) and not _THOUSANDS.fullmatch(field) for field in fields) else "."
+
+
+def _load(
+    path: Path, separator: str, names: list[str], body: list[_Line], numeric: bool, text: Collection[int]
+) -> pd.DataFrame:
     # The C parser is fast; the Python one refuses a stray quote, which would otherwise swallow the texts after it.
-    parser = (
-        {"dtype": dict.fromkeys(text_at, str), "decimal": _decimal(body, text_at), **_C_PARSER}
-        if numeric
-        else {"dtype": str, "engine": "python"}
-    )
-    with path.open(encoding=ENCODING) as file:
+    parser = {"dtype": str, "engine": "python"}
+    if numeric:
+        parser = {"dtype": dict.fromkeys(text, str), "decimal": _decimal(body, text), **_C_PARSER}
+    start = body[0].number
+    with open_text(path) as file:
         try:
-            table = pd.read_csv(
+            cells = pd.read_csv(
                 file,
-                sep=separator,
+                sep=r"\s+" if separator == " " else separator,
                 header=None,
-                skiprows=body[0].number - 1,
+                skiprows=start - 1,
                 skipinitialspace=True,
                 skip_blank_lines=False,
                 keep_default_na=False,
@@ -72,68 +170,15 @@ def read_delimited(path: Path, key: str, *, numeric: bool) -> pd.DataFrame:
         except pd.errors.ParserError as error:
             cause = str(error).split("C error: ")[-1].strip()
             raise InputError(f"has rows of unequal length or a stray quote ({cause})") from error
-    table.index = pd.RangeIndex(body[0].number, body[0].number + len(table), name="line")
-    return _name_columns(table.dropna(how="all"), names)
-
-
-def _lines(path: Path, separator: str) -> Iterator[_Line]:
-    """Yield the lines that are not empty, without their trailing empty fields."""
-    with path.open(encoding=ENCODING) as file:
-        for number, record in enumerate(csv.reader(file, delimiter=separator, skipinitialspace=True), start=1):
-            fields = [column_name(field) for field in record]
-            while fields and not fields[-1]:
-                fields.pop()
-            if fields:
-                yield _Line(number, fields)
-
-
-def _width(lines: list[_Line]) -> int:
-    return mode(len(line.fields) for line in reversed(lines))  # a tie goes to the later lines, which are no titles
-
-
-def _split_header(lines: list[_Line], key: str, *, numeric: bool) -> tuple[list[str], list[_Line]]:
-    """Return the columns' names, if any, and the lines of data. Titles and Excel's `sep=` line are passed over."""
-    width = _width(lines)
-    start = next(
-        at
-        for at, (_, fields) in enumerate(lines)
-        if width == 1 or len(fields) > 1 or key in fields or _NUMBER.fullmatch(fields[0])
-    )
-    first, *rest = lines[start:]
-    if key in first.fields or _is_header(first, rest, numeric=numeric):
-        return first.fields, rest
-    if start and width == 2:  # "x" above "0,5" may as well be one column with decimal commas
-        raise InputError(f"line {lines[start - 1].number} names one column, but line {first.number} has two fields")
-    return [], lines[start:]
-
-
-def _is_header(first: _Line, rest: list[_Line], *, numeric: bool) -> bool:
-    if not numeric:
-        return len(first.fields) > 1
-    numbers = list(filter(_NUMBER.fullmatch, first.fields))
-    if not numbers:
-        return True
-    counts = any(numbers == [str(start + i) for i in range(len(numbers))] for start in (0, 1))  # pandas' default names
-    if counts and len(numbers) < 8 and any("".join(line.fields).replace("-", "").isdigit() for line in rest):
-        raise InputError(f"line {first.number} could be a header or a row; name the columns, such as f0, f1")
-    return counts
-
-
-def _decimal(body: list[_Line], text_at: list[int]) -> str:
-    """Choose the decimal mark. pandas leaves a number with the other mark as text, so it cannot be misread."""
-    fields = (field for line in body for at, field in enumerate(line.fields) if at not in text_at and "," in field)
-    return "," if any(_NUMBER.fullmatch(field) and not _THOUSANDS.fullmatch(field) for field in fields) else "."
-
-
-def _name_columns(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """Put the header on the table, and drop the columns with neither name nor values that stray separators make."""
-    width, filled = table.shape[1], table.notna().any().to_numpy()
-    if not names:
-        return table.set_axis(range(1, width + 1), axis=1).loc[:, : filled.nonzero()[0][-1] + 1]
-    if width < len(names) or filled[len(names) :].any():
+    cells.index = pd.RangeIndex(start, start + len(cells), name="line")
+    width = len(names) or max(len(line.fields) for line in body)
+    if cells.shape[1] < width or cells.iloc[:, width:].notna().any(axis=None):
         raise InputError(
-            f"the header has {len(names)} names, but line {table.index[0]} has {width} fields"
+            f"the header has {width} names, but line {start} has {cells.shape[1]} fields"
             " (an unnamed index column, an unquoted separator, or notes above the header?)"
+            if names
+            else "has rows of unequal length"
         )
-    table = table.set_axis(names + [""] * (width - len(names)), axis=1)
-    return table.loc[:, filled | (table.columns != "")]
+    if cells[0].hasnans:  # only then can a row be empty, and looking for one takes a pass over all cells
+        cells = cells.dropna(how="all")
+    return cells.iloc[:, :width]

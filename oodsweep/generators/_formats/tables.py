@@ -1,107 +1,114 @@
-"""Tables of features, labels or texts, whatever their format."""
+"""Opening a table of features, labels or texts, whatever its format."""
 
 import json
-import re
+from collections.abc import Callable, Collection
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from oodsweep.errors import InputError, import_extra, unknown_name
-from oodsweep.generators._formats.delimited import ENCODING, column_name, read_delimited
+from oodsweep.generators._formats.delimited import open_delimited
+from oodsweep.generators._formats.faults import library_faults
+from oodsweep.generators._formats.table import Request, Table
+from oodsweep.generators._formats.text import file_type, open_text
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".parquet")
-_INDEX_NAME = re.compile(r"|#|unnamed: \d+|level_\d|__index_level_\d+__|index|idx|row|(.*[ _])?id")
-_SHORTEST_COUNT = 6  # fewer rows may count up by chance
+
+def open_table(path: Path, request: Request) -> Table:
+    """Find the columns of a table."""
+    suffix = file_type(path)
+    if suffix not in _READERS:
+        raise unknown_name("file type", suffix, TABLE_SUFFIXES)
+    return _READERS[suffix](path, request)
 
 
-def read_table(path: Path, key: str, *, numeric: bool) -> pd.DataFrame:
-    """Read a table whose column `key` is text, as are the others unless `numeric`. Its index locates each row."""
-    key = column_name(key)
-    match path.suffix.lower():
-        case ".parquet":
-            import_extra("pyarrow", "parquet")
-            table = pd.read_parquet(path)
-            table = table.reset_index([name for name in table.index.names if column_name(name) == key])
-            table = table.reset_index(drop=True).rename_axis("row").rename(columns=column_name)
-        case ".jsonl":
-            records = {number: _json_record(number, line) for number, line in _numbered_lines(path).items()}
-            table = pd.DataFrame(records.values(), index=pd.Index(records, name="line"), dtype=object)
-            table = table.infer_objects() if numeric else table
-        case ".txt" if not numeric:
-            table = pd.DataFrame({key: _numbered_lines(path)}).rename_axis("line")
-        case ".csv" | ".tsv" | ".txt":
-            table = read_delimited(path, key, numeric=numeric)
-        case other:
-            raise unknown_name("file type", other, TABLE_SUFFIXES)
-    if table.empty:
+def _in_memory(cells: pd.DataFrame, convert: Callable[[pd.Series], pd.Series] | None = None) -> Table:
+    """Wrap cells that have been read. `convert` turns a column into numbers, unless it is to stay text."""
+    if cells.empty:
         raise InputError("has no rows")
-    if repeated := [name for name in table.columns[table.columns.duplicated()] if name]:
-        raise InputError(f"has more than one column named {repeated[0]!r}")
-    return table
+    names = [str(name).strip() for name in cells.columns]
+    cells = cells.set_axis(range(len(names)), axis=1)
+
+    def load(text: Collection[int]) -> pd.DataFrame:
+        if convert is None:
+            return cells
+        return pd.DataFrame({at: cells[at] if at in text else convert(cells[at]) for at in range(len(names))})
+
+    return Table(names, True, load)
 
 
-def take_column(table: pd.DataFrame, name: str) -> pd.Series:
-    """Remove a column from the table and return it."""
-    if column_name(name) not in table:
-        raise unknown_name("column", name, table.columns)
-    return table.pop(column_name(name))
+def _parquet(path: Path, request: Request) -> Table:
+    import_extra("pyarrow", "parquet")
+    cells = pd.read_parquet(path)
+    wanted = {name.casefold() for name in (request.key, *request.named)} - {str(name).casefold() for name in cells}
+    levels = [name for name in cells.index.names if str(name).casefold() in wanted]
+    if levels:
+        cells = cells.reset_index(levels)
+    return _in_memory(cells.reset_index(drop=True).rename_axis("row"))
 
 
-def take_labels(table: pd.DataFrame, name: str | None) -> pd.Series | None:
-    """Remove and return the column that is named, or else the column `label` if there is one."""
-    return take_column(table, name or "label") if name or "label" in table else None
+def _json_lines(path: Path, request: Request) -> Table:
+    records = {}
+    for number, line in _numbered_lines(path).items():
+        try:
+            records[number] = dict(json.loads(line).items())
+        except (json.JSONDecodeError, AttributeError) as error:
+            raise InputError(f"line {number} is not a JSON object: {line[:40]!r}") from error
+    cells = pd.DataFrame(records.values(), index=pd.Index(records, name="line"), dtype=object)
+    for name in list(cells.columns):  # "Text" in one line and "text" in the next are one column
+        first = next(other for other in cells.columns if other.casefold() == name.casefold())
+        if first != name and not (cells[first].notna() & cells[name].notna()).any():
+            cells[first] = cells[first].where(cells[first].notna(), cells.pop(name))
+    return _in_memory(cells, pd.Series.infer_objects if request.numeric else None)
 
 
-def table_rows(table: pd.DataFrame) -> tuple[np.ndarray, tuple[str, ...] | None]:
-    """Return the features of a table that holds nothing else, and their names if they have any."""
-    if table.empty:
-        raise InputError("has no feature columns")
-    if table.shape[1] == 1 and isinstance(table.iat[0, 0], np.ndarray | list):
-        if table.iloc[:, 0].map(np.shape).nunique() > 1:
-            raise InputError(f"the lists in column {table.columns[0]!r} are of unequal length")
-        return np.stack(table.iloc[:, 0].tolist()), None
-    named = isinstance(table.columns[0], str)
-    columns = [_feature(column, named=named) for _, column in table.items()]
-    return np.column_stack(columns), tuple(table.columns) if named else None
+def _arff(path: Path, request: Request) -> Table:
+    from scipy.io import arff
+
+    with open_text(path) as file, library_faults():
+        try:
+            records, _ = arff.loadarff(file)
+        except NotImplementedError as error:
+            raise InputError(f"SciPy cannot read it ({error}); save it as CSV") from error
+    cells = pd.DataFrame(records).rename_axis("row").rename(columns=lambda name: name.strip("'\""))
+    for name in cells.columns[cells.dtypes == "object"]:
+        nominal = cells[name].str.decode("utf-8")
+        cells[name] = nominal.where(nominal != "?")
+    return _in_memory(cells, _numbers_if_all)
 
 
-def _feature(column: pd.Series, *, named: bool) -> np.ndarray:
-    index_error = f"column {column.name!r} is an index, not a feature; remove it (in pandas, save with index=False)"
-    if _INDEX_NAME.fullmatch(str(column.name)):
-        raise InputError(index_error)
-    if not pd.api.types.is_numeric_dtype(column):
-        raise _text_error(column, named=named)
-    values = column.to_numpy()
-    if (bad := column.isna().to_numpy()).any() or (bad := np.isinf(values)).any():
-        raise InputError(f"{_cell(column, column.index[bad.argmax()])} is empty, NaN or infinite")
-    if len(values) >= _SHORTEST_COUNT and values[0] in (0, 1) and (values[1:] == values[:-1] + 1).all():
-        raise InputError(index_error)
-    return values
+def _numbers_if_all(column: pd.Series) -> pd.Series:
+    """A nominal attribute such as {0, 1} can be a feature."""
+    if not pd.api.types.is_string_dtype(column):
+        return column
+    numbers = pd.to_numeric(column, errors="coerce")
+    return numbers if numbers.count() == column.count() else column
 
 
-def _text_error(column: pd.Series, *, named: bool) -> InputError:
-    """One bad cell leaves a whole column as text: point at that cell, and not at a good number."""
-    text = column.astype(str)
-    bad = pd.to_numeric(text.str.replace(",", "."), errors="coerce").isna()
-    advice = "only the column 'label' may hold text" if named else "a header must name the column of labels 'label'"
-    if not bad.any():
-        bad, advice = text.str.contains("[.,]"), "save numbers with one decimal mark and no thousands separators"
-    at = bad.idxmax()
-    return InputError(f"{_cell(column, at)} holds {str(text[at])[:40]!r}, which is not a plain number; {advice}")
-
-
-def _cell(column: pd.Series, at: object) -> str:
-    return f"{column.index.name} {at}, column {column.name!r}"
+def _plain_text(path: Path, request: Request) -> Table:
+    """A file of labels or texts has one a line, unless it is a table with tabs, as Excel saves "Unicode Text"."""
+    if request.numeric:
+        return open_delimited(path, request)
+    lines = _numbered_lines(path)
+    first = [field.strip('" ') for field in next(iter(lines.values()), "").casefold().split("\t")]
+    if len(first) > 1 and request.key.casefold() in first:
+        return open_delimited(path, request)
+    cells = _in_memory(pd.DataFrame({request.key: lines}).rename_axis("line"))
+    return Table(cells.names, False, cells.load)
 
 
 def _numbered_lines(path: Path) -> dict[int, str]:
-    with path.open(encoding=ENCODING) as file:
+    with open_text(path) as file:
         return {number: line.strip() for number, line in enumerate(file, start=1) if line.strip()}
 
 
-def _json_record(number: int, line: str) -> dict[str, object]:
-    try:
-        return {column_name(name): value for name, value in json.loads(line).items()}
-    except (json.JSONDecodeError, AttributeError) as error:
-        raise InputError(f"line {number} is not a JSON object: {line[:40]!r}") from error
+_READERS: dict[str, Callable[[Path, Request], Table]] = {
+    ".csv": open_delimited,
+    ".tsv": open_delimited,
+    ".data": open_delimited,
+    ".dat": open_delimited,
+    ".txt": _plain_text,
+    ".jsonl": _json_lines,
+    ".parquet": _parquet,
+    ".arff": _arff,
+}
+TABLE_SUFFIXES = tuple(_READERS)

@@ -1,0 +1,139 @@
+"""Columns of numbers that may be classes or row numbers. Scored as features, those tell known from unknown rows."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from oodsweep.errors import InputError
+
+_INDEX_NAME = re.compile(r"|#|unnamed: \d+(\.\d+)*|\.\.\.\d+|row[._]?names?|__index_level_\d+__", re.IGNORECASE)
+_ID_NAME = re.compile(r"(.* )?(id|idx|index)|level \d|row( num(ber)?| no)?")
+_WEAK_ID_NAME = re.compile(r"x( \d+)?|v 1|no|nr|n|key|obs|case|sample|(.* )?(num|number)")
+_CLASS_NAME = re.compile(r"(.* )?(class(es)?|labels?|targets?)( id| idx| index| code| \d)?|y")
+_WEAK_CLASS_NAME = re.compile(r"(.* )?(type|category|group|outcome|outlier|anomaly|species|cluster|digit|diagnosis)")
+_SHORTEST_COUNT = 6  # fewer rows may count up by chance
+_FEWEST_TO_COMPARE = 20  # fewer rows may pair up with the labels by chance
+_SAMPLED_ROWS = 200
+
+
+def words(name: str) -> str:
+    """Split a column's name.
+
+    >>> words("ImageId"), words("fine_label"), words("V12")
+    ('image id', 'fine label', 'v 12')
+    """
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+", name)).casefold()
+
+
+def is_class_name(name: str) -> bool:
+    """Say whether columns of classes are often called so."""
+    return bool(_CLASS_NAME.fullmatch(words(name)) or _WEAK_CLASS_NAME.fullmatch(words(name)))
+
+
+def is_saved_index(name: str, column: pd.Series, *, labelled: bool) -> bool:
+    """Say whether a column is the index that pandas or R saves by default, or is left by a stray separator."""
+    if not _INDEX_NAME.fullmatch(name):
+        return False
+    if column.isna().all():
+        return True
+    if pd.api.types.is_numeric_dtype(column) and not _is_whole(column.to_numpy()):
+        return False
+    return labelled or column.nunique() > len(column) / 2  # with fewer values it may hold the classes
+
+
+def refuse_doubtful(
+    columns: Mapping[str, np.ndarray], labels: np.ndarray | None, *, may_hold_labels: bool, by_name_only: bool
+) -> None:
+    """Stop at the first column that is likely no feature, and name the keys that settle it.
+
+    `may_hold_labels` is false once the user has named the labels, or has said that there are none.
+    """
+    whole = {name: values for name, values in columns.items() if _is_whole(values)}
+    for name in columns:
+        numbers_rows = name in whole and _is_row_number(name, whole[name], by_name_only)
+        if numbers_rows and may_hold_labels and is_class_name(name):
+            raise _classes_error(name)
+        if numbers_rows or _INDEX_NAME.fullmatch(name):
+            raise InputError(f"column {_quoted(name)} is an index by the look of it, not a feature; {_advice(name)}")
+    if labels is not None:
+        for name, values in whole.items():
+            if (_CLASS_NAME.fullmatch(words(name)) and _repeats(values)) or _recodes(values, labels):
+                raise InputError(f"column {_quoted(name)} looks like more labels, not a feature; {_advice(name)}")
+    if may_hold_labels:
+        suspects = list(filter(is_class_name, whole)) or ([] if by_name_only else _unnamed_classes(columns, whole))
+        if suspects:
+            raise _classes_error(suspects[0])
+
+
+def _classes_error(name: str) -> InputError:
+    """Build the question about a column that may hold the classes."""
+    return InputError(
+        f'column {_quoted(name)} may hold classes; write labels = "{name}" if it does,'
+        " or labels = false if the file has none"
+    )
+
+
+def may_be_classes(values: np.ndarray) -> bool:
+    """Say whether a column holds a few whole numbers, each in many rows."""
+    return _is_whole(values) and _repeats(values)
+
+
+def _quoted(name: str) -> str:
+    return name if name.isdecimal() else repr(name)
+
+
+def _advice(name: str) -> str:
+    return f'leave it out with ignore = ["{name}"], or keep all other columns with features = true'
+
+
+def _is_whole(values: np.ndarray) -> bool:
+    if values.dtype.kind in "iub":
+        return True
+    return all((part == np.round(part)).all() for part in (values[:_SAMPLED_ROWS], values))
+
+
+def _repeats(values: np.ndarray) -> bool:
+    return len(pd.unique(values.astype(float))) <= len(values) / 2
+
+
+def _is_row_number(name: str, values: np.ndarray, by_name_only: bool) -> bool:
+    if _ID_NAME.fullmatch(words(name)):
+        return True
+    if len(values) < _SHORTEST_COUNT:
+        return False
+    if any(len(np.unique(part)) < len(part) for part in (values[:_SAMPLED_ROWS], values)):
+        return False
+    if _WEAK_ID_NAME.fullmatch(words(name)):
+        return True
+    span = float(values.max()) - float(values.min()) + 1
+    # Measurements that lie this close together would have repeated, as birthdays do.
+    return not by_name_only and (span == len(values) or len(values) ** 2 / (2 * span) > 10)
+
+
+def _recodes(values: np.ndarray, labels: np.ndarray) -> bool:
+    """Say whether a column has one value for each class."""
+    if len(values) < _FEWEST_TO_COMPARE:
+        return False
+    for rows in (slice(None, None, max(1, len(values) // _SAMPLED_ROWS)), slice(None)):
+        ours, theirs = values[rows].tolist(), labels[rows].tolist()
+        pairs = len(set(zip(ours, theirs, strict=True)))
+        if not pairs == len(set(ours)) == len(set(theirs)):
+            return False
+    return 1 < pairs <= len(values) / 2
+
+
+def _unnamed_classes(columns: Mapping[str, np.ndarray], whole: Mapping[str, np.ndarray]) -> list[str]:
+    """List the columns that stand where classes usually do: last, first, or as the only whole numbers."""
+    names = list(columns)
+    places = [names[-1], names[0], *(whole if len(whole) == 1 else ())]
+    stems = Counter(name.rstrip("0123456789") for name in whole)
+
+    def is_one_of_many(name: str) -> bool:
+        """Such as pixel783 among pixels."""
+        stem = name.rstrip("0123456789")
+        return stem not in ("", "V") and stem != name and stems[stem] > 1
+
+    return [name for name in places if name in whole and _repeats(whole[name]) and not is_one_of_many(name)]

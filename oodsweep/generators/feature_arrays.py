@@ -1,0 +1,61 @@
+"""Features and labels from a file of arrays, with the record that oodsweep keeps of their model."""
+
+import numpy as np
+
+from oodsweep.errors import InputError
+from oodsweep.generators._formats import doubts
+from oodsweep.generators._formats.archives import Archive, load_array, open_archive
+from oodsweep.generators._formats.arrays import feature_rows, find_features, find_labels
+from oodsweep.generators._formats.faults import naming_file
+from oodsweep.generators.feature_file import FeatureFile, Features
+from oodsweep.generators.label_files import checked_labels, read_label_file
+
+SPACE_KEY = "feature_space"
+FITTED_KEY = "fitted_classes"
+TRAINED_KEY = "trained_on"
+
+
+def read_feature_arrays(file: FeatureFile, like: Features | None) -> Features:
+    """Read a file of arrays. Keys that `file` does not give are found by shape."""
+    with naming_file(file.path):
+        if file.ignore or file.header is not None or file.features is True or len(file.feature_names) > 1:
+            raise InputError("holds arrays, which have no columns or header; features and labels name one array each")
+        archive = open_archive(file.path)
+        record = {key: load_array(archive, key) for key in (SPACE_KEY, FITTED_KEY, TRAINED_KEY) if key in archive}
+        key = str(file.features) if file.features else find_features(_without(archive, *record, file.labels))
+        rows = feature_rows(load_array(archive, key))
+        label_name = None
+        if file.labels is None:
+            label_name = find_labels(_without(archive, *record, key), len(rows))
+        elif file.labels and not file.labels_path:
+            label_name = str(file.labels)
+        labels = None if label_name is None else checked_labels(load_array(archive, label_name), len(rows))
+        if labels is None and file.labels is None and not like and not record:
+            _ask_about_last_column(rows)
+    if file.labels_path:
+        labels = read_label_file(file, len(rows), {})
+    return Features(
+        rows,
+        labels,
+        space=str(record[SPACE_KEY]) if SPACE_KEY in record else None,
+        fitted_classes=tuple(map(str, record.get(FITTED_KEY, ()))),
+        trained_on=bool(record.get(TRAINED_KEY, False)),
+        label_name=label_name,
+    )
+
+
+def _without(archive: Archive, *keys: object) -> Archive:
+    return {key: array for key, array in archive.items() if key not in keys}
+
+
+def _ask_about_last_column(rows: np.ndarray) -> None:
+    """A table that was saved as one array has its classes there, as whole numbers beside none but fractions."""
+    if rows.ndim != 2 or rows.shape[1] == 1:
+        return
+    first = rows[:100]
+    whole = (first == np.round(first)).all(axis=0)
+    if whole[-1] and not whole[:-1].any() and doubts.may_be_classes(rows[:, -1]):
+        raise InputError(
+            f"its last column ({rows.shape[1] - 1}, counting from 0) may hold classes; if it does, save it as an array"
+            " of its own and name that in labels, and else write labels = false"
+        )

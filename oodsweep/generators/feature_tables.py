@@ -1,0 +1,210 @@
+"""Which columns of a table are its features, which its labels, and which are left out."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from oodsweep._core.arrays import blocks
+from oodsweep.errors import InputError
+from oodsweep.generators._formats import doubts
+from oodsweep.generators._formats.arrays import feature_rows
+from oodsweep.generators._formats.faults import naming_file
+from oodsweep.generators._formats.table import Request, Table
+from oodsweep.generators._formats.tables import open_table
+from oodsweep.generators.class_labels import label_array
+from oodsweep.generators.feature_file import FeatureFile, Features
+from oodsweep.generators.label_files import read_label_file
+
+_SUMMARY_LABELS = {"total", "totals", "sum", "mean", "average"}
+_STACKED_COLUMNS = 64  # at a time, so that turning columns into rows stays within the processor's cache
+
+
+@dataclass(frozen=True)
+class _Roles:
+    """The positions of the columns that the user's keys, or the training file, have given a role."""
+
+    label: int | None
+    features: list[int]
+
+
+def read_feature_table(file: FeatureFile, like: Features | None) -> Features:
+    """Read a table. What `file` does not say of its columns is taken from the training file `like`."""
+    with naming_file(file.path):
+        table = open_table(file.path, _request(file, like))
+        roles = _roles(table, file, like)
+        cells = table.load([] if roles.label is None else [roles.label])
+        labels = None if roles.label is None else _label_column(cells[roles.label])
+        labelled = labels is not None or file.labels_path is not None
+        chosen = roles.features if file.feature_names else _feature_columns(table, cells, roles.features, labelled)
+        others = sorted(set(cells) - {roles.label, *chosen})
+        left_out = {table.names[at]: cells[at] for at in others if cells[at].notna().any()}
+    if file.labels_path:
+        labels = read_label_file(file, len(cells), left_out, zero_is_name=table.has_header and "0" in table.names)
+    with naming_file(file.path):
+        if len(chosen) == 1 and _holds_lists(cells[chosen[0]]):
+            rows = _stack_lists(cells[chosen[0]], table.names[chosen[0]])
+            names = None
+        else:
+            columns = _numbers(table, cells, chosen, labelled)
+            names = _spelled(list(columns)) if table.has_header else None
+            if not file.features:
+                _ask_about(columns, names, labels, file, like)
+                _ask_about_numbering(table, cells, roles, like)
+            rows = _stack_columns(list(columns.values()))
+    if file.features and like and names and like.columns and set(names) != set(like.columns):
+        names = None  # the user has chosen them, so they pair with the training file's by position
+    label_name = None if roles.label is None else table.names[roles.label]
+    return Features(rows, labels, names, label_name=label_name, left_out=tuple(left_out))
+
+
+def _request(file: FeatureFile, like: Features | None) -> Request:
+    key = "label"
+    named = (*file.feature_names, *file.ignore)
+    if like:
+        key = like.label_name or key
+        named += tuple(filter(None, like.left_out))
+    if file.labels and not file.labels_path:
+        key = str(file.labels)
+    return Request(True, key, named, file.header, like.columns or () if like else ())
+
+
+def _roles(table: Table, file: FeatureFile, like: Features | None) -> _Roles:
+    named = list(map(table.position, file.feature_names))
+    ignored = set(map(table.position, file.ignore))
+    if like and not table.has_header and len(table.names) != _table_width(like):
+        like = None  # a number means the same column only in a file that is laid out alike
+    if like:
+        inherited = {table.find_spelled(name) for name in like.left_out if name}
+        ignored |= {at for at in inherited if at is not None and at not in named}
+    label: int | None
+    found: int | None
+    if file.labels and not file.labels_path:
+        label = found = table.position(str(file.labels))
+        if found in named:
+            raise InputError(f"column {str(file.labels)!r} is named both in features and as labels")
+    else:
+        found = _usual_label(table, like)
+        is_free = found is not None and found not in (*named, *ignored)
+        label = found if is_free and file.labels is None else None
+    features = named or [at for at in range(len(table.names)) if at != found]
+    return _Roles(label, [at for at in features if at not in ignored])
+
+
+def _table_width(found: Features) -> int:
+    return found.rows.shape[1] + len(found.left_out) + bool(found.label_name)
+
+
+def _usual_label(table: Table, like: Features | None) -> int | None:
+    """Find the column that holds the labels of the training file, or else the one called "label"."""
+    inherited = table.find_spelled(like.label_name) if like and like.label_name else None
+    return table.find("label") if inherited is None else inherited
+
+
+def _label_column(column: pd.Series) -> np.ndarray | None:
+    labels = label_array(column)
+    if labels is not None and labels[-1].lower() in _SUMMARY_LABELS and (labels == labels[-1]).sum() == 1:
+        raise InputError(
+            f"{column.index.name} {column.index[-1]} is a summary ({str(labels[-1])!r}), not a sample; remove it"
+        )
+    return labels
+
+
+def _feature_columns(table: Table, cells: pd.DataFrame, free: list[int], labelled: bool) -> list[int]:
+    """Choose the one column of lists if there is one, and else all but a saved index."""
+    lists = [at for at in free if _holds_lists(cells[at])]
+    if len(lists) > 1:
+        names = [table.names[at] for at in lists]
+        raise InputError(f'has several columns of lists ({", ".join(names)}); name one, as in features = "{names[0]}"')
+    return lists or [at for at in free if not doubts.is_saved_index(table.names[at], cells[at], labelled=labelled)]
+
+
+def _holds_lists(column: pd.Series) -> bool:
+    return isinstance(column.iloc[0], np.ndarray | list)
+
+
+def _stack_lists(column: pd.Series, name: str) -> np.ndarray:
+    # Parquet gives a list of lists, such as a model's (1, d) output, as an array of arrays.
+    arrays = [np.array(item.tolist() if getattr(item, "dtype", "") == "O" else item) for item in column]
+    if len({array.shape for array in arrays}) > 1:
+        raise InputError(f"the lists in column {name!r} are of unequal length")
+    return feature_rows(np.stack(arrays))
+
+
+def _numbers(table: Table, cells: pd.DataFrame, chosen: list[int], labelled: bool) -> dict[str, np.ndarray]:
+    if not chosen:
+        raise InputError("has no feature columns")
+    columns = {}
+    for at in chosen:
+        name = table.names[at]
+        column = cells[at]
+        place = f"column {name!r}" if table.has_header else f"column {name}"
+        if name in columns:
+            raise InputError(f"has more than one column named {name!r}")
+        if not pd.api.types.is_numeric_dtype(column) or pd.api.types.is_complex_dtype(column):
+            raise _text_error(column, name, place, labelled=labelled, has_header=table.has_header)
+        values = column.to_numpy(float, na_value=np.nan) if column.hasnans else column.to_numpy()
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            row = column.index[np.isfinite(values).argmin()]
+            raise InputError(f"{column.index.name} {row}, {place} is empty, NaN or infinite")
+        columns[name] = values
+    return columns
+
+
+def _text_error(column: pd.Series, name: str, place: str, *, labelled: bool, has_header: bool) -> InputError:
+    """One bad cell leaves a whole column as text: point at that cell, and not at a good number."""
+    text = column.astype(object).map(str)
+    bad = pd.to_numeric(text.str.replace(",", "."), errors="coerce").isna()
+    advice = f'mend it, or leave the column out with ignore = ["{name}"]'
+    if not bad.any():
+        bad = text.str.contains("[.,]")
+        advice = "save numbers with one decimal mark and no thousands separators"
+    elif bad.mean() > 0.5:
+        advice = f'leave it out with ignore = ["{name}"]'
+        advice += "" if labelled else f', or write labels = "{name}" if it holds the classes'
+        advice += "" if has_header else " (or header = true, if the first line is one)"
+    row = bad.idxmax()
+    return InputError(
+        f"{column.index.name} {row}, {place} holds {text[row][:40]!r}, which is not a plain number; {advice}"
+    )
+
+
+def _spelled(names: list[str]) -> tuple[str, ...]:
+    counts = Counter(name.casefold() for name in names)
+    return tuple(name if counts[name.casefold()] > 1 else name.casefold() for name in names)
+
+
+def _ask_about(
+    columns: dict[str, np.ndarray],
+    names: tuple[str, ...] | None,
+    labels: np.ndarray | None,
+    file: FeatureFile,
+    like: Features | None,
+) -> None:
+    if like and names and names == like.columns:
+        return  # the training file has settled them
+    fits = like is not None and len(columns) == like.rows.shape[1]
+    doubts.refuse_doubtful(columns, labels, may_hold_labels=labels is None and file.labels is None, by_name_only=fits)
+
+
+def _ask_about_numbering(table: Table, cells: pd.DataFrame, roles: _Roles, like: Features | None) -> None:
+    """Someone who counts from 0 means the last column by the number of the one before it."""
+    last = len(table.names) - 1
+    if table.has_header or like or table.names[0] == "0" or roles.label != last - 1 or last not in roles.features:
+        return
+    if doubts.may_be_classes(cells[last].to_numpy()):
+        raise InputError(
+            f'its columns count from 1, and the last may hold classes too; write labels = "{last + 1}" for that one,'
+            f" or features = true if column {last} holds the classes"
+        )
+
+
+def _stack_columns(columns: list[np.ndarray]) -> np.ndarray:
+    types = {column.dtype for column in columns}
+    floats = all(dtype.kind == "f" for dtype in types)
+    dtype = np.result_type(*types) if floats else np.result_type(np.float32, *types)
+    rows = np.empty((len(columns[0]), len(columns)), dtype)
+    for block in blocks(len(columns), _STACKED_COLUMNS):
+        rows[:, block] = np.stack(columns[block]).T
+    return rows
