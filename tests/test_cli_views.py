@@ -73,8 +73,6 @@ def test_features_default_to_the_classes(tmp_path, saved):
     call("plot", tmp_path)
     call("plot", tmp_path, "--x label")
     assert ["A point is a class" in figure.get_supxlabel() for figure in saved] == [True, False]
-    with pytest.raises(InputError, match="detection experiment"):
-        call("plot", tmp_path, "--kind scores")
 
 
 def test_scores_are_asked_for_one_whole_cell(folder, saved, monkeypatch):

@@ -2,13 +2,13 @@
 
 import inspect
 import json
-from enum import StrEnum
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+import oodsweep
 from oodsweep.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,20 +17,6 @@ if TYPE_CHECKING:
     from oodsweep.results.figures import Plot
 
 app = typer.Typer()
-
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
-Metrics = Annotated[list[str] | None, typer.Option("--metric", "-m", metavar="NAME", help="A metric; repeatable.")]
-Sel = Annotated[
-    list[str] | None,
-    typer.Option("--sel", "-s", metavar="AXIS=VALUE", help="Keep one value of an axis, or several: h=4,8. Repeatable."),
-]
-
-
-class Kind(StrEnum):
-    trend = "trend"
-    heatmap = "heatmap"
-    classes = "classes"
-    scores = "scores"
 
 
 def _axis(text: str) -> Any:
@@ -41,6 +27,25 @@ def _out(text: str) -> Any:
     return typer.Option("--out", "-o", metavar="FILE", help=text)
 
 
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+Metrics = Annotated[list[str] | None, typer.Option("--metric", "-m", metavar="NAME", help="A metric; repeatable.")]
+Sel = Annotated[
+    list[str] | None,
+    typer.Option("--sel", "-s", metavar="AXIS=VALUE", help="Keep one value of an axis, or several: h=4,8. Repeatable."),
+]
+Error = Annotated[
+    Literal["sd", "se", "ci95"] | None,
+    typer.Option(help="The seeds' deviation (the default), the error of their mean, or half its 95% interval."),
+]
+Versus = Annotated[str | None, typer.Option(metavar="AXIS=VALUE", help="Show paired differences from this baseline.")]
+Mean = Annotated[list[str] | None, _axis("Average over an axis; repeatable.")]
+Rank = Annotated[bool, typer.Option("--rank", help="Rank the detectors before averaging; 1 is best.")]
+Tune = Annotated[list[str] | None, _axis("Give each detector its best value by validation_auroc; repeatable.")]
+
+_LAYOUT = {"kind", "x", "y", "lines", "panels"}
+_ONLY_FOR_TRENDS = {"x", "lines", "log_x", "log_y", "error"}
+
+
 @app.command()
 def show(
     folder: Folder,
@@ -48,19 +53,30 @@ def show(
     sel: Sel = None,
     rows: Annotated[list[str] | None, _axis("A row for each value; repeatable.")] = None,
     columns: Annotated[str | None, _axis("A column for each value.")] = None,
+    error: Error = None,
+    versus: Versus = None,
+    mean: Mean = None,
+    rank: Rank = False,
+    tune: Tune = None,
+    format: Annotated[Literal["text", "markdown", "latex", "csv"], typer.Option(help="How to write it.")] = "text",
 ) -> None:
     """Print a slice of the results as a table."""
     from oodsweep.results import tables
 
-    print(tables.show(_open(folder), metric or (), rows=rows or (), columns=columns, sel=parse_selection(sel)))
+    options = _given(metric=metric, rows=rows, columns=columns, error=error, versus=versus, mean=mean, tune=tune)
+    ds = _open(folder)
+    print(tables.show(ds, **options, sel=parse_selection(sel), rank=rank, scores=_scores(folder), format=format))
 
 
 @app.command()
 def plot(
     folder: Folder,
     out: Annotated[Path | None, _out("A .png, .pdf or .svg file. Default: DIR/plot.png.")] = None,
-    kind: Annotated[Kind | None, typer.Option(help="Default: whichever suits the results and the options.")] = None,
-    metric: Annotated[str | None, typer.Option("--metric", "-m", metavar="NAME", help="The metric to draw.")] = None,
+    kind: Annotated[
+        Literal["trend", "heatmap", "classes", "scores"] | None,
+        typer.Option(help="Default: whichever suits the results and the options."),
+    ] = None,
+    metric: Metrics = None,
     sel: Sel = None,
     x: Annotated[str | None, _axis("The horizontal axis.")] = None,
     y: Annotated[str | None, _axis("The vertical axis of a heat map.")] = None,
@@ -68,25 +84,28 @@ def plot(
     panels: Annotated[list[str] | None, _axis("A panel for each value; repeatable.")] = None,
     log_x: Annotated[bool | None, typer.Option("--log-x/--linear-x", help="Default: by the values.")] = None,
     log_y: Annotated[bool | None, typer.Option("--log-y/--linear-y", help="Default: by the values.")] = None,
+    error: Error = None,
+    versus: Versus = None,
+    mean: Mean = None,
+    rank: Rank = False,
+    tune: Tune = None,
+    size: Annotated[str | None, typer.Option(metavar="WxH", help="The width and height in inches: 6.5x3.")] = None,
+    caption: Annotated[bool | None, typer.Option(help="Draw the caption (the default), or print it.")] = None,
 ) -> None:
-    """Draw a trend, a heat map, the distribution over classes, or one cell's scores."""
-    from oodsweep.results import plots
-    from oodsweep.results._slices.selection import find_metric
-    from oodsweep.results._slices.summary import has_classes
+    """Draw a trend, a heat map, the spread over classes, or cells' scores."""
+    from oodsweep.results._slices.selection import resolve
 
     ds = _open(folder)
-    options = {"metric": metric, "x": x, "y": y, "lines": lines, "panels": panels, "log_x": log_x, "log_y": log_y}
-    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    if kind is None and given.keys() <= {"metric", "log_x", "log_y"}:
-        given = json.loads(ds.attrs.get("study", "{}")).get("plot", {}) | given
-    if kind is None:
-        per_class = has_classes(ds, find_metric(ds, given.get("metric"))) and given.keys() <= {"metric", "panels"}
-        kind = Kind.heatmap if "y" in given else Kind.classes if per_class else Kind.trend
-    draw = partial(_scores, folder) if kind is Kind.scores else getattr(plots, kind)
-    for name in given.keys() - inspect.signature(draw).parameters.keys():
-        raise InputError(f"--{name.replace('_', '-')} does not apply to --kind {kind}")
-    figure = draw(ds, sel=parse_selection(sel), **given)
-    figure.save(out := out or folder / "plot.png")
+    options = _given(kind=kind, metric=metric, x=x, y=y, lines=lines, panels=panels, log_x=log_x, log_y=log_y)
+    options |= _given(error=error, versus=versus, mean=mean, rank=rank or None, tune=tune)
+    options |= _given(size=_parse_size(size), caption=caption)
+    defaults = _studys_options(ds, options)
+    options = defaults | options
+    options["sel"] = resolve(ds, defaults.get("sel")) | resolve(ds, parse_selection(sel))
+
+    figure = _draw(ds, folder, options)
+    out = out or folder / "plot.png"
+    figure.save(out)
     print(f"Wrote {out}", *figure.notes, sep="\n")
 
 
@@ -123,13 +142,8 @@ def export(
         print(f"These have further axes; export them with --metric, or all as .nc: {', '.join(left_out)}")
 
 
-def _open(folder: Path) -> "xr.Dataset":
-    from oodsweep.results.store.reading import open_results
-
-    return open_results(folder, lazy=True)
-
-
 def parse_selection(options: list[str] | None) -> dict[str, list[str]]:
+    """Gather the `--sel` options by axis."""
     selection: dict[str, list[str]] = {}
     for option in options or ():
         axis, equals, value = option.partition("=")
@@ -139,17 +153,67 @@ def parse_selection(options: list[str] | None) -> dict[str, list[str]]:
     return selection
 
 
-def _scores(folder: Path, ds: "xr.Dataset", *, sel: dict[str, list[str]]) -> "Plot":
-    if ds.attrs.get("experiment") != "detection":
-        raise InputError("--kind scores needs a run of the detection experiment")
+def _parse_size(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        width, height = map(float, text.lower().replace(",", "x").split("x"))
+    except ValueError:
+        raise InputError(f"--size takes a width and a height in inches, as in --size 6.5x3, not {text!r}") from None
+    return width, height
 
-    from oodsweep.experiments.simulated.raw_scores import cell_scores
-    from oodsweep.results._slices.selection import select
-    from oodsweep.results._slices.summary import one_cell
-    from oodsweep.results.score_plots import score_plot
 
-    ds = select(ds, sel)
-    cell, note = one_cell(ds)
-    figure = score_plot(cell_scores(folder, cell), sel={axis: ds[axis].values for axis in ("calibration", "tpr")})
-    figure.notes = [note] if note else []
-    return figure
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _open(folder: Path) -> "xr.Dataset":
+    return oodsweep.open_results(folder, lazy=True)
+
+
+def _scores(folder: Path) -> Callable[..., "xr.Dataset"]:
+    """Few views need scores, and what reads them is slow to import."""
+
+    def read(**cell: Any) -> "xr.Dataset":
+        from oodsweep.experiments.simulated.raw_scores import cell_scores
+
+        return cell_scores(folder, cell)
+
+    return read
+
+
+def _studys_options(ds: "xr.Dataset", given: dict[str, Any]) -> dict[str, Any]:
+    """Return the study's `[plot]` table, unless the user asks for another figure than the one that it lays out."""
+    table = json.loads(ds.attrs.get("study", "{}")).get("plot", {})
+    reshaped = given.keys() & (_LAYOUT | {"mean", "tune"})
+    if reshaped or (table.get("kind") == "scores" and given.keys() - {"size", "caption"}):
+        return {}
+    return table
+
+
+def _draw(ds: "xr.Dataset", folder: Path, options: dict[str, Any]) -> "Plot":
+    from oodsweep.results import plots
+
+    kind = options.pop("kind", None) or _suitable_kind(ds, options)
+    if kind == "scores":
+        from oodsweep.results.score_plots import score_panels
+
+        if ds.attrs.get("experiment") not in ("detection", "features"):
+            raise InputError("--kind scores needs a run of the detection or the features experiment")
+    draw = score_panels if kind == "scores" else getattr(plots, kind)
+    parameters = inspect.signature(draw).parameters
+    for name in options.keys() - parameters.keys():
+        raise InputError(f"--{name.replace('_', '-')} does not apply to --kind {kind}")
+    if "scores" in parameters:
+        options["scores"] = _scores(folder)
+    return draw(ds, **options)
+
+
+def _suitable_kind(ds: "xr.Dataset", options: dict[str, Any]) -> str:
+    from oodsweep.results._slices.metrics import default_metric, find_metrics, has_classes
+
+    if "y" in options:
+        return "heatmap"
+    metrics = find_metrics(ds, options.get("metric")) or [default_metric(ds)]
+    per_class = all(has_classes(ds, metric) for metric in metrics) and "label" not in options.get("mean", ())
+    return "classes" if per_class and not options.keys() & _ONLY_FOR_TRENDS else "trend"

@@ -2,30 +2,46 @@
 
 import itertools
 import json
-import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from oodsweep._core.atomic import replacing
 from oodsweep.errors import InputError, import_extra
-from oodsweep.results._output import destination
-from oodsweep.results._slices.selection import Selection, find_metrics, metrics, select, widest_metric
+from oodsweep.results._output import destination, spreadsheet_text
+from oodsweep.results._slices import Selection, select
+from oodsweep.results._slices.metrics import default_metric, find_metrics, metrics
+from oodsweep.results._slices.selection import SELECTED, tied_axes
+
+__all__ = ["export"]
 
 _BLOCK = 100_000
-_FORMULA = re.compile(r"(?![+-][\d.]+$)(\s*[=+\-@]|[\t\r])")
 
 
 def export(
     ds: xr.Dataset, path: str | PathLike[str], metric: str | Sequence[str] = (), *, sel: Selection | None = None
 ) -> list[str]:
-    """Write `.csv`, `.parquet` or `.nc`, by the file's suffix, and return the metrics that the file lacks.
+    """Write results to a file, with every seed.
 
-    A table has a column for each axis and metric. Unless metrics are named, it takes all that fit the rows of the
-    main one; netCDF takes everything.
+    Parameters
+    ----------
+    ds : xarray.Dataset
+        A run's results.
+    path : str or path
+        A `.csv` or `.parquet` file, which gets a column for each axis and metric, or a `.nc` file.
+    metric : str or list of str, optional
+        The variables to write. By default a table takes all that fit the rows of the main one, and netCDF takes all.
+    sel : dict, optional
+        For each axis, the value or values to keep.
+
+    Returns
+    -------
+    list of str
+        The metrics that the file lacks.
     """
     writers = {"csv": _csv, "parquet": _parquet, "nc": _netcdf}
     path, kind = destination(path, writers)
@@ -40,7 +56,7 @@ def export(
 
 def _one_table(ds: xr.Dataset, names: list[str]) -> xr.Dataset:
     """Keep variables that have one value a row; two unrelated sets of axes would multiply into meaningless rows."""
-    widest = widest_metric(ds, names)
+    widest = max((ds[name] for name in names or [default_metric(ds)]), key=lambda values: values.ndim)
     fitting = [str(name) for name in ds.data_vars if set(ds[name].dims) <= set(widest.dims)]
     for name in names:
         if name not in fitting:
@@ -52,7 +68,8 @@ def _one_table(ds: xr.Dataset, names: list[str]) -> xr.Dataset:
 
 def _block_shape(sizes: Mapping[Hashable, int]) -> dict[Hashable, int]:
     """Fill a block from the last axis backwards, so that blocks follow each other in row order."""
-    shape, room = {}, _BLOCK
+    shape = {}
+    room = _BLOCK
     for axis, size in reversed(list(sizes.items())):
         shape[axis] = min(size, max(room, 1))
         room //= size
@@ -65,7 +82,11 @@ def _frames(ds: xr.Dataset) -> Iterator[pd.DataFrame]:
     cuts = ([slice(at, at + shape[axis]) for at in range(0, size, shape[axis])] for axis, size in sizes.items())
     for block in itertools.product(*cuts):
         part = _with_plain_text(ds.isel(dict(zip(sizes, block, strict=True))))
-        yield part.to_dataframe(list(sizes)).reset_index()
+        frame = part.to_dataframe(list(sizes)).reset_index()
+        if SELECTED in frame:
+            frame = frame[frame[SELECTED]]
+        if len(frame):
+            yield frame[[*sizes, *tied_axes(ds), *ds.data_vars]]
 
 
 def _with_plain_text(ds: xr.Dataset) -> xr.Dataset:
@@ -74,26 +95,19 @@ def _with_plain_text(ds: xr.Dataset) -> xr.Dataset:
 
 
 def _csv(ds: xr.Dataset, path: Path) -> None:
-    texts = [axis for axis in ds.dims if ds[axis].dtype.kind in "OTU"]
-    ds = ds.assign_coords({axis: [_as_text(str(value)) for value in ds[axis].values] for axis in texts})
+    texts = {name: axis.variable for name, axis in ds.coords.items() if axis.dtype.kind in "OTU"}
+    escape = np.vectorize(lambda value: spreadsheet_text(str(value)), [object])
+    ds = ds.assign_coords({name: (axis.dims, escape(axis.values.astype(object))) for name, axis in texts.items()})
     with path.open("w", encoding="utf-8", newline="") as file:
         for index, frame in enumerate(_frames(ds)):
             # Most values repeat, and as categories each is formatted once.
             written = frame.astype("category").apply(lambda column: column.cat.rename_categories(str))
-            written.rename(columns=_as_text).to_csv(file, header=index == 0, index=False)
-
-
-def _as_text(text: str) -> str:
-    """Keep a spreadsheet from running a label as a formula.
-
-    >>> [_as_text(text) for text in ("=1+1", "knn(k=5)", "-1")]
-    ["'=1+1", 'knn(k=5)', '-1']
-    """
-    return f"'{text}" if _FORMULA.match(text) else text
+            written.rename(columns=spreadsheet_text).to_csv(file, header=index == 0, index=False)
 
 
 def _parquet(ds: xr.Dataset, path: Path) -> None:
-    arrow, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
+    arrow = import_extra("pyarrow", "parquet")
+    parquet = import_extra("pyarrow.parquet", "parquet")
     tables = (arrow.Table.from_pandas(frame, preserve_index=False) for frame in _frames(ds))
     first = next(tables)
     with parquet.ParquetWriter(path, first.schema) as writer:
@@ -107,6 +121,8 @@ def _netcdf(ds: xr.Dataset, path: Path) -> None:
 
     for module in ("h5netcdf", "h5py"):
         import_extra(module, "netcdf")
+    if SELECTED in ds.coords:
+        raise InputError("netCDF holds whole axes, and the selected cells fill no box; export them as .csv or .parquet")
     chunked = {name: ds[name].chunk(ds[name].encoding.get("preferred_chunks", {})) for name in metrics(ds)}
     ds = _with_plain_text(ds.assign(chunked).drop_encoding())
     ds.attrs = {key: json.dumps(value) if isinstance(value, dict) else value for key, value in ds.attrs.items()}

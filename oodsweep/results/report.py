@@ -14,11 +14,13 @@ import xarray as xr
 from plotly.offline import get_plotlyjs
 
 from oodsweep._core.atomic import replacing
-from oodsweep.results._drawing.styles import DASHES, MARKERS, is_ladder, spans_decades, styles
+from oodsweep.results._drawing.styles import DASHES, MARKERS, is_ladder, styles
 from oodsweep.results._output import destination
-from oodsweep.results._slices.selection import Selection, find_metric, is_numeric, labels, metrics, select
-from oodsweep.results._slices.summary import average, has_classes, long_name, pin, trend_axes
-from oodsweep.results.store.layout import STATUS_NAMES
+from oodsweep.results._slices import Request, Selection, Statistics, select, summarise
+from oodsweep.results._slices.labels import is_numeric, labels
+from oodsweep.results._slices.metrics import default_metric, has_classes, metrics
+from oodsweep.results._slices.pinning import pin
+from oodsweep.results.store.blocks import STATUS_NAMES
 
 _MAX_VALUES = 4_000_000
 
@@ -29,7 +31,7 @@ def report(
     """Write the report, and return the metrics that were too large to embed."""
     path, _ = destination(path, ("html", "htm"))
     chosen = select(ds, sel)
-    first = chosen[find_metric(ds, None)]
+    first = chosen[default_metric(ds)]
     left_out = [name for name in metrics(ds) if chosen[name].size > max(_MAX_VALUES, first.size)]
     seeds = chosen.sizes.get("seed", 1) if first.ndim > 1 else 1  # a lone axis is x, even if it is the seed
     data = {
@@ -71,14 +73,15 @@ def _axis(whole: xr.DataArray, axis: xr.DataArray) -> dict[str, Any]:
 
 
 def _metric(ds: xr.Dataset, name: str, seeds: int) -> dict[str, Any]:
-    values = ds[name].compute()
-    arrays = average(values) if seeds > 1 else (values,)
+    axes = [str(axis) for axis in ds[name].dims if axis != "seed" or seeds == 1]
+    (summary,) = summarise(Request(ds, name, None, Statistics(), axes), *axes)
+    arrays = (summary.mean, summary.error, summary.partial) if seeds > 1 else (summary.mean,)
     return {
         "name": name,
-        "title": long_name(values),
+        "title": summary.title(),
         "axes": arrays[0].dims,
         "perClass": has_classes(ds, name),
-        "log": spans_decades(arrays[0]),
+        "log": summary.spans_decades,
         "arrays": [_pack(array.values) for array in arrays],
     }
 
@@ -89,7 +92,7 @@ def _start(ds: xr.Dataset, values: xr.DataArray, seeds: int) -> dict[str, Any]:
     if has_classes(ds, str(values.name)):
         x, lines, spread = "representation", "detector", ["label"]
     else:
-        (x, chosen), spread = trend_axes(values, None, None, *averaged), []
+        (x, chosen), spread = Request(ds, None, None, Statistics(), ()).trend_axes(None, None, *averaged), []
         lines = chosen or ""
     return {"x": x, "lines": lines, "at": pin(values, [axis for axis in (x, lines, *spread, *averaged) if axis])}
 

@@ -1,89 +1,183 @@
-"""The figure of one cell's raw scores."""
+"""Figures of raw scores: of one cell, or of several side by side."""
 
 import itertools
+import math
+import textwrap
+from collections.abc import Iterable
+from typing import NamedTuple
 
-import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
-from sklearn import metrics
+from matplotlib.artist import Artist
 
-from oodsweep.results._drawing.styles import styles
-from oodsweep.results._slices.selection import Selection, labels, select
-from oodsweep.results._slices.summary import spell
-from oodsweep.results.figures import Plot, paper_style
+from oodsweep._core.parsing import listed
+from oodsweep.errors import InputError
+from oodsweep.results._drawing import scores as drawing
+from oodsweep.results._drawing.page import Page, Size, paper_style, plain
+from oodsweep.results._slices import Names, Selection, one_cell, select
+from oodsweep.results._slices.conditions import default_shape
+from oodsweep.results._slices.labels import label, labels, spell
+from oodsweep.results._slices.pinning import left_to_fix
+from oodsweep.results._slices.row_errors import Scores
+from oodsweep.results._slices.selection import distinct, find_axis, select_or_none
+from oodsweep.results.figures import Plot
 
-_SPLITS = {"train": "#777777", "loo": "#DDAA33", "known": "#004488", "unknown": "#BB5566"}
+__all__ = ["score_panels", "score_plot"]
+
+_MAX_PANELS = 24
+_REMARK = "The curves take known as the positive class. The best threshold is the one nearest to the ROC's corner."
+
+
+class _Panel(NamedTuple):
+    at: dict[str, str]
+    scores: xr.Dataset | str
+    """Or the status of a cell that has none."""
 
 
 @paper_style
-def score_plot(scores: xr.Dataset, *, sel: Selection | None = None) -> Plot:
+def score_plot(
+    scores: xr.Dataset, *, sel: Selection | None = None, size: Size | None = None, caption: bool = True
+) -> Plot:
     """Draw histograms and boxes of a cell's scores with its thresholds, and its ROC and precision-recall curves.
 
-    `scores` is what `oodsweep.scores` returns. `sel` may choose the thresholds' `calibration` and `tpr`.
+    Parameters
+    ----------
+    scores : xarray.Dataset
+        What `oodsweep.scores` returns.
+    sel : dict, optional
+        Chooses the thresholds' `calibration` and `tpr`. Of several TPRs, the first is drawn.
+    size : (float, float), optional
+        The figure's width and height in inches.
+    caption : bool, default True
+        Whether to write the caption under the figure, or among its notes.
+
+    Returns
+    -------
+    Plot
     """
-    figure = Plot(figsize=(7.2, 4.6), layout="constrained")
-    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[2.3, 1], wspace=0.03)[0]
-    histogram, boxes = left.subplots(2, sharex=True, height_ratios=[2.8, 1])
-    roc, precision_recall = right.subplots(2, gridspec_kw={"hspace": 0.08})
-
-    finite = {name: scores[name].values[np.isfinite(scores[name].values)] for name in _SPLITS if name in scores}
-    _distributions(histogram, boxes, {name: values for name, values in finite.items() if values.size})
-    _thresholds(histogram, boxes, select(scores, sel)["threshold"].isel(tpr=0))
-    histogram.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, fontsize=8, borderaxespad=0.2)
-
-    detector = str(scores.attrs.get("detector", ""))
-    color = styles(xr.DataArray([detector], name="detector"))[detector].color
-    _curves(roc, precision_recall, scores["known"].values, scores["unknown"].values, color)
-    cell = {name: labels(xr.DataArray([value]))[0] for name, value in scores.attrs.items()}
-    figure.caption(spell(cell), "The curves take known as the positive class.")
-    return figure
+    cell = drawing.CellScores.read(select(scores, sel), drawing.unknown_sets(scores))
+    page = Page(size, caption)
+    page.suggest_size(7.2, 4.2)
+    left, right = page.figure.add_gridspec(1, 2, width_ratios=[2.3, 1], wspace=0.03)
+    histogram, boxes = left.subgridspec(2, 1, height_ratios=[11, len(cell.splits())]).subplots(sharex=True)
+    roc, precision_recall = right.subgridspec(2, 1).subplots()
+    drawing.draw_distributions(histogram, boxes, cell)
+    drawing.draw_roc(roc, histogram, cell)
+    drawing.draw_precision_recall(precision_recall, cell)
+    page.legend("", cell.handles(), above=True)
+    return page.finish([spell(_describe([scores])), _REMARK])
 
 
-def _distributions(histogram: Axes, boxes: Axes, splits: dict[str, np.ndarray]) -> None:
-    edges = np.histogram_bin_edges(np.concatenate(list(splits.values())), 60)
-    for place, (name, values) in enumerate(splits.items()):
-        color, shares = _SPLITS[name], np.histogram(values, edges)[0] / len(values)
-        face = (color, 0 if name == "loo" else 0.3)  # loo lies on known, and two fills would muddy both
-        histogram.stairs(shares, edges, fill=True, facecolor=face, edgecolor=color, linewidth=1, label=name)
-        boxes.boxplot(
-            values,
-            positions=[-place],
-            orientation="horizontal",
-            tick_labels=[name],
-            widths=0.6,
-            patch_artist=True,
-            boxprops={"facecolor": face, "edgecolor": color},
-            whiskerprops={"color": color},
-            capprops={"color": color},
-            medianprops={"color": color, "linewidth": 1.5},
-            flierprops={"marker": ".", "markersize": 2, "markeredgecolor": color},
-        )
-    histogram.set(ylabel="Share of rows")
-    boxes.set(xlabel="Outlierness")
-    boxes.yaxis.grid(False)
+@paper_style
+def score_panels(
+    ds: xr.Dataset,
+    scores: Scores,
+    *,
+    panels: Names = (),
+    sel: Selection | None = None,
+    size: Size | None = None,
+    caption: bool = True,
+) -> Plot:
+    """Draw the scores of a run's cells: histograms, boxes and the ROC curve for each value of `panels`.
+
+    Parameters
+    ----------
+    ds : xarray.Dataset
+        The results of a detection or features run.
+    scores : callable
+        `functools.partial(oodsweep.scores, run=folder)`.
+    panels : str or list of str, optional
+        The axes that get a panel for each value. Without any, the figure is that of `score_plot`.
+    sel : dict, optional
+        For each axis, the value or values to keep. Axes that are left open are pinned.
+    size, caption
+        As for `score_plot`.
+
+    Returns
+    -------
+    Plot
+    """
+    page = Page(size, caption)
+    ds = select(ds, sel)
+    axes = list(dict.fromkeys(find_axis(ds, name) for name in listed(panels)))
+    sources = {dim for axis in axes for dim in ds[axis].dims}
+    cell, _ = one_cell(ds)
+    pinned = {axis: label(value) for axis, value in cell.items() if axis not in sources and ds.sizes[axis] > 1}
+    ds = select(ds, pinned)
+    if not axes:
+        figure = score_plot(_read(ds, scores), size=size, caption=caption)
+        figure.notes = list(filter(None, [left_to_fix(pinned), *figure.notes]))
+        return figure
+
+    values = [labels(ds[axis] if axis in ds.dims else distinct(ds, axis)) for axis in axes]
+    count = math.prod(map(len, values))
+    if count > _MAX_PANELS:
+        raise InputError(f"{count:,} panels of scores are too many; select some values of {' or '.join(axes)}")
+    found = [_panel(ds, scores, dict(zip(axes, names, strict=True))) for names in itertools.product(*values)]
+    wanted = [panel for panel in found if not isinstance(panel.scores, str) or panel.scores != "excluded"]
+    read = [panel.scores for panel in wanted if not isinstance(panel.scores, str)]
+    if not read:
+        raise InputError("none of these cells is done, so there are no scores to draw")
+    is_grid = len(axes) > 1 and len(wanted) == count and len(values[-1]) > 1
+    _draw_panels(page, wanted, read, len(values[-1]) if is_grid else min(len(wanted), 2))
+    return page.finish([spell(_describe(read)), _REMARK], [left_to_fix(pinned)])
 
 
-def _thresholds(histogram: Axes, boxes: Axes, thresholds: xr.DataArray) -> None:
-    dashes = itertools.cycle(["--", ":", "-."])
-    for name, value, dash in zip(labels(thresholds["calibration"]), thresholds.values, dashes, strict=False):
-        if np.isfinite(value):
-            label = f"{name} threshold, TPR {thresholds['tpr'].item():g}"
-            for ax in (histogram, boxes):
-                ax.axvline(value, color="black", linestyle=dash, linewidth=1, label=label)
+def _panel(ds: xr.Dataset, scores: Scores, at: dict[str, str]) -> _Panel:
+    part = select_or_none(ds, at)
+    if part is None:
+        return _Panel(at, "excluded")
+    cell, _ = one_cell(part)
+    status = part["status"].sel(cell).item()
+    if status != "done":
+        return _Panel(at, status)
+    own = {axis: label(value) for axis, value in cell.items() if part.sizes[axis] > 1}
+    return _Panel(at | own, _read(part, scores))
 
 
-def _curves(roc: Axes, precision_recall: Axes, known: np.ndarray, unknown: np.ndarray, color: str) -> None:
-    truth = np.repeat([True, False], [len(known), len(unknown)])
-    inlierness = -np.concatenate([known, unknown])
-    fpr, tpr, _ = metrics.roc_curve(truth, inlierness)
-    precision, recall, _ = metrics.precision_recall_curve(truth, inlierness)
+def _read(ds: xr.Dataset, scores: Scores) -> xr.Dataset:
+    """Get one cell's scores, for the selected unknown sets and thresholds."""
+    cell, _ = one_cell(ds)
+    found = select(scores(**cell), {axis: labels(ds[axis]) for axis in ("calibration", "tpr")})
+    if "set" not in found.coords:
+        return found
+    found = found.isel(row=found["set"].isin(["known", *labels(ds["unknown_set"])]).values)
+    if not drawing.unknown_sets(found):
+        raise InputError(f"the cell {spell(cell)} has none of the selected unknown sets")
+    return found
 
-    roc.plot(fpr, tpr, color=color)
-    roc.plot([0, 1], [0, 1], color="0.7", linewidth=0.8)
-    roc.set(xlabel="False positive rate", ylabel="True positive rate", title=f"AUROC {metrics.auc(fpr, tpr):.3f}")
-    precision_recall.plot(recall, precision, color=color, drawstyle="steps-post")
-    precision_recall.plot([0, 1], [truth.mean()] * 2, color="0.7", linewidth=0.8)
-    aupr = metrics.average_precision_score(truth, inlierness)
-    precision_recall.set(xlabel="Recall", ylabel="Precision", title=f"AUPR {aupr:.3f}")
-    for ax in (roc, precision_recall):
-        ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+
+def _draw_panels(page: Page, panels: list[_Panel], read: list[xr.Dataset], columns: int) -> None:
+    rows = math.ceil(len(panels) / columns)
+    page.suggest_size(4.4 * columns, 2.15 * rows)
+    grid = page.figure.add_gridspec(rows, columns, wspace=0.06, hspace=0.04)
+    all_sets = list(dict.fromkeys(name for scores in read for name in drawing.unknown_sets(scores)))
+    handles: dict[str, Artist] = {}
+    for place, panel in zip(grid, panels, strict=False):
+        title = plain(textwrap.fill(spell(panel.at), 40))
+        if isinstance(panel.scores, str):
+            ax = page.figure.add_subplot(place, title=title)
+            ax.text(0.5, 0.5, panel.scores, ha="center", va="center", color="0.4")
+            ax.set_axis_off()
+            continue
+        cell = drawing.CellScores.read(panel.scores, all_sets)
+        parts = place.subgridspec(2, 2, width_ratios=[2, 1], height_ratios=[7, len(cell.splits())])
+        histogram = page.figure.add_subplot(parts[0, 0], title=title)
+        boxes = page.figure.add_subplot(parts[1, 0], sharex=histogram)
+        roc = page.figure.add_subplot(parts[:, 1], box_aspect=1, anchor="N")
+        drawing.draw_distributions(histogram, boxes, cell)
+        drawing.draw_roc(roc, histogram, cell)
+        boxes.tick_params(axis="y", labelsize=7.5)
+        handles |= cell.handles()
+    page.legend("", handles, above=True)
+
+
+def _describe(cells: Iterable[xr.Dataset]) -> dict[str, str]:
+    """Spell what the cells have in common."""
+    described = []
+    for scores in cells:
+        facts = {name: value for name, value in scores.attrs.items() if name != "experiment"}
+        if "known" in scores:
+            facts |= default_shape(scores.attrs) | {"n_test": scores["known"].size}
+        described.append({name: label(value) for name, value in facts.items()})
+    first = {name: value for facts in described for name, value in facts.items()}
+    return {name: value for name, value in first.items() if all(facts.get(name, value) == value for facts in described)}

@@ -1,180 +1,159 @@
-"""A slice as a table of text."""
+"""Results as a table: for the terminal, for a paper, or for another program."""
 
-import itertools
 import math
-from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import xarray as xr
 
-from oodsweep.errors import InputError
-from oodsweep.results._drawing.styles import digits
-from oodsweep.results._slices.selection import (
-    Selection,
-    find_metric,
-    find_metrics,
-    labels,
-    listed,
-    metrics,
-    select,
-    widest_metric,
-)
-from oodsweep.results._slices.summary import (
-    Slice,
-    find_roles,
-    has_classes,
-    left_to_fix,
-    long_name,
-    open_axes,
-    spell,
-    take,
-)
+from oodsweep._core.parsing import listed
+from oodsweep.errors import unknown_name
+from oodsweep.results._slices import Names, Request, Selection, Statistics, Summary, Versus, select, summarise
+from oodsweep.results._slices.averages import Error
+from oodsweep.results._slices.metrics import default_metric, find_metrics, metrics, overall
+from oodsweep.results._slices.row_errors import Scores
+from oodsweep.results._tables import formats
+from oodsweep.results._tables.layout import lay_out
+from oodsweep.results._tables.long_form import long_form
+from oodsweep.results._tables.weakest import undefined_classes, weakest_classes
 
-Columns = list[list[str]]
-"""Each is its heading, then its entries."""
+__all__ = ["show"]
 
 _MAX_COLUMNS = 6
 _OVERALL = ("overall_auroc", "overall_aupr_in", "overall_aupr_out", "overall_fpr95_in")
+_WRITERS = {"text": formats.text, "markdown": formats.markdown, "latex": formats.latex}
 
 
 def show(
     ds: xr.Dataset,
-    metric: str | Sequence[str] = (),
+    metric: Names = (),
     *,
-    rows: str | Sequence[str] = (),
+    rows: Names = (),
     columns: str | None = None,
     sel: Selection | None = None,
+    error: Error = "sd",
+    versus: Versus | None = None,
+    mean: Names = (),
+    rank: bool = False,
+    tune: Names = (),
+    scores: Scores | None = None,
+    format: Literal["text", "markdown", "latex", "csv"] = "text",
     max_rows: int = 40,
 ) -> str:
-    """Tabulate a metric over `rows` and `columns`, or several metrics side by side, as mean ± sd over seeds.
+    """Tabulate metrics as their mean and error over seeds.
 
-    Axes that are not named are chosen to fit `max_rows`, and the table says which it pinned or thinned.
+    Axes that have no role are chosen to fit `max_rows`, and the table says which it pinned or thinned.
+
+    Parameters
+    ----------
+    ds : xarray.Dataset
+        A run's results.
+    metric : str or list of str, optional
+        The variables to show. A per-class metric stands for its overall figure unless `label` has a role.
+    rows : str or list of str, optional
+        The axes that get a row for each value, the outermost first. A tied axis will do.
+    columns : str, optional
+        The axis that gets a column for each value and metric.
+    sel : dict, optional
+        For each axis, the value or values to keep.
+    error : {"sd", "se", "ci95"}, default "sd"
+        The seeds' standard deviation, the standard error of their mean, or half its 95% interval by Student's t.
+    versus : str or dict, optional
+        Show differences from one value of an axis, as in `"detector=md"`. They are paired by seed; without seeds,
+        those of `overall_auroc` are paired by test row.
+    mean : str or list of str, optional
+        Axes to average over, within each seed.
+    rank : bool, default False
+        Replace each value by its rank among the detectors, before any averaging. The best has rank 1.
+    tune : str or list of str, optional
+        Axes of which each detector gets the value with the best `validation_auroc`.
+    scores : callable, optional
+        `functools.partial(oodsweep.scores, run=folder)`, from which errors over test rows are computed.
+    format : {"text", "markdown", "latex", "csv"}, default "text"
+        LaTeX needs booktabs, and has the best in bold. CSV has the axes, then `metric, mean, error, count`.
+    max_rows : int, default 40
+        The most rows that a table gets unasked. CSV is never thinned.
+
+    Returns
+    -------
+    str
     """
-    ds = select(ds, sel)
-    names = find_metrics(ds, metric)
-    first = names[0] if names else find_metric(ds, None)
-    if _has_overall(ds, first) and len(names) < 2 and not rows and not columns:
-        overall = [f"overall_{first}"] if names else [name for name in _OVERALL if name in ds]
-        return _classes(ds, first, overall, max_rows)
-    return _table(ds, names, listed(rows), columns, max_rows)
+    if format not in (*_WRITERS, "csv"):
+        raise unknown_name("format", format, [*_WRITERS, "csv"])
+    statistics = Statistics(error, versus, mean, rank, tune, scores)
+    request = Request(ds, metric, sel, statistics, [*listed(rows), columns])
+    asked = find_metrics(ds, metric)
+    per_class = asked[0] if asked else default_metric(ds)
+    is_plain = not (rows or columns or versus or mean or rank or tune) and len(asked) < 2
+    if is_plain and format == "text" and overall(ds, per_class) != per_class:
+        names = [overall(ds, per_class)] if asked else [name for name in _OVERALL if name in ds]
+        return _with_classes(Request(ds, names, sel, statistics, ()), per_class, max_rows)
+
+    row_axes, column, limits = _arrange(
+        request, [request.find(axis) for axis in listed(rows)], request.role(columns), max_rows
+    )
+    names = request.metrics if asked or column or versus or rank else _alike(ds, request.metrics[0])
+    summaries = summarise(request, *row_axes, column, metrics=names)
+    if format == "csv":
+        return long_form(summaries)
+    summaries, thinned = _thin(summaries, limits)
+    repeated = [name for name in names if column and not request.varies_along(name, column)]
+    table = lay_out(summaries, row_axes, column, repeated)
+    table.below[:0] = thinned
+    return _WRITERS[format](table)
 
 
-def _has_overall(ds: xr.Dataset, metric: str) -> bool:
-    return has_classes(ds, metric) and f"overall_{metric}" in ds
-
-
-def _table(ds: xr.Dataset, names: list[str], given: Sequence[str], column: str | None, max_rows: int) -> str:
-    if column and len(names) > 1:
-        raise InputError("several metrics take up the columns; list that axis among the rows")
-    values = widest_metric(ds, names)
-    column, *named = find_roles(values, column, *given)
-    rows = [axis for axis in named if axis]
-    free = open_axes(values, column, *rows)
-    free.sort(key=lambda axis: axis not in ("detector", "label"))
+def _arrange(
+    request: Request, rows: list[str], column: str | None, max_rows: int
+) -> tuple[list[str], str | None, dict[str, int]]:
+    """Fill in the rows and the column, and give the most values to show of each axis that the user did not name."""
+    free = sorted(request.open_axes(column, *rows), key=lambda axis: axis not in ("detector", "label"))
     limits = {}
+    has_named_rows = bool(rows)
     if not rows and free:
         rows = [free.pop(0)]
         limits[rows[0]] = max_rows
-    if not column and free and len(names) < 2:
+    if not column and free and len(request.metrics) < 2:
         column = free.pop(0)
         limits[column] = _MAX_COLUMNS
-    ds, thinned = _thin(ds, limits)
-    if not given:
-        rows = _fit(ds, rows, free, max_rows)
-    if not names:
-        alike = [name for name in metrics(ds) if ds[name].dims == values.dims]
-        names = alike[: 1 if column else _MAX_COLUMNS]
-
-    parts = _take_all(ds, names, [*rows, *([column] if column else [])])
-    headings = [f"{column}={label}" for label in labels(ds[column])] if column else names
-    entries = np.hstack([_entries(part).reshape(math.prod(ds.sizes[axis] for axis in rows), -1) for part in parts])
-    body = [[heading, *entry] for heading, entry in zip(headings, entries.T, strict=True)]
-    title = long_name(values) if len(names) == 1 else "Metrics"
-    return _page(title, parts, _stub(ds, rows) + body, thinned)
+    return rows if has_named_rows else _nest(request, rows, free, max_rows), column, limits
 
 
-def _classes(ds: xr.Dataset, metric: str, overall: list[str], max_rows: int) -> str:
-    """The overall figures, and the classes that they hide."""
-    ds, thinned = _thin(ds, {"detector": max_rows})
-    free = sorted(open_axes(ds[metric], "detector", "label"), key=lambda axis: axis != "representation")
-    rows = _fit(ds, ["detector"], free, max_rows)
-    classes = take(ds, metric, *rows, "label")
-    parts = _take_all(select(ds, classes.pinned), overall, rows)
-    figures = [[name, *_entries(part).ravel()] for name, part in zip(overall, parts, strict=True)]
-
-    names = labels(ds["label"])
-    means, partial = (array.values.reshape(-1, len(names)) for array in (classes.mean, classes.partial))
-    order = np.argsort(-means if metric.startswith(("fpr", "detection_error")) else means, kind="stable")
-    ranks = [
-        [heading]
-        + [
-            "" if np.isnan(mean[at]) else f"{names[at]}: {digits(metric, mean[at])}{'*' * int(short[at])}"
-            for mean, short, at in zip(means, partial, positions, strict=True)
-        ]
-        for heading, positions in zip([f"weakest class by {metric}", "second", "third"], order.T, strict=False)
-    ]
-    stub = _stub(ds, rows)
-    ranking = ["", *_lines(stub + ranks), ""]
-    return _page("Overall", [classes, *parts], stub + figures, ranking + thinned + _undefined(ds, classes))
-
-
-def _undefined(ds: xr.Dataset, classes: Slice) -> list[str]:
-    status = select(ds, classes.pinned)["class_status"]
-    found = (status == "undefined").any([axis for axis in status.dims if axis != "label"])
-    names = labels(ds["label"][found.values])
-    some = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-    return [f"An overall figure needs every class, and a detector is undefined on: {some}."] if names else []
-
-
-def _thin(ds: xr.Dataset, limits: dict[str, int]) -> tuple[xr.Dataset, list[str]]:
-    """Keep evenly spread values of the axes that are too long, and say so."""
-    long = {axis: limit for axis, limit in limits.items() if ds.sizes[axis] > limit}
-    kept = {axis: np.linspace(0, ds.sizes[axis] - 1, limit).round().astype(int) for axis, limit in long.items()}
-    counts = " and ".join(f"{limit} of the {ds.sizes[axis]:,} values of {axis}" for axis, limit in long.items())
-    return ds.isel(kept), [f"Showing {counts}; `show --rows AXIS` lists all of one."] if long else []
-
-
-def _fit(ds: xr.Dataset, rows: list[str], free: list[str], max_rows: int) -> list[str]:
+def _nest(request: Request, rows: list[str], free: list[str], max_rows: int) -> list[str]:
     """Nest the rows under as many of the free axes as there is room for."""
     for axis in free:
-        if math.prod(ds.sizes[name] for name in (axis, *rows)) <= max_rows:
+        if math.prod(request.axes[name].size for name in (axis, *rows)) <= max_rows:
             rows = [axis, *rows]
     return rows
 
 
-def _take_all(ds: xr.Dataset, names: list[str], axes: list[str]) -> list[Slice]:
-    """Slice each metric at the same pinned values, repeating it along the axes that it lacks."""
-    parts = []
-    for name in names:
-        parts.append(take(ds, name, *axes))
-        ds = select(ds, parts[-1].pinned)
-    return parts
+def _alike(ds: xr.Dataset, metric: str) -> list[str]:
+    """List a metric and others over the same axes, to fill a table that has no other columns."""
+    names = [name for name in metrics(ds) if ds[name].dims == ds[metric].dims and name != "overall_auroc_se"]
+    return names[:_MAX_COLUMNS]
 
 
-def _entries(part: Slice) -> np.ndarray:
-    def entry(mean: float, sd: float, partial: bool, gap: str) -> str:
-        return gap if np.isnan(mean) else digits(str(part.mean.name), mean, sd) + "*" * int(partial)
-
-    with np.errstate(invalid="ignore"):
-        return np.vectorize(entry, [object])(part.mean.values, part.sd.values, part.partial.values, part.gaps.values)
-
-
-def _stub(ds: xr.Dataset, rows: list[str]) -> Columns:
-    return [list(column) for column in zip(rows, *itertools.product(*(labels(ds[axis]) for axis in rows)), strict=True)]
-
-
-def _lines(columns: Columns) -> list[str]:
-    widths = [max(map(len, column)) for column in columns]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in zip(*columns, strict=True)]
+def _thin(summaries: list[Summary], limits: dict[str, int]) -> tuple[list[Summary], list[str]]:
+    """Keep evenly spread values of the axes that are too long, and say so."""
+    sizes = summaries[0].mean.sizes
+    long = {axis: limit for axis, limit in limits.items() if sizes[axis] > limit}
+    if not long:
+        return summaries, []
+    kept = {axis: np.linspace(0, sizes[axis] - 1, limit).round().astype(int) for axis, limit in long.items()}
+    counts = " and ".join(f"{limit} of the {sizes[axis]:,} values of {axis}" for axis, limit in long.items())
+    return [summary.isel(kept) for summary in summaries], [f"Showing {counts}; `show --rows AXIS` lists all of one."]
 
 
-def _page(title: str, parts: list[Slice], columns: Columns, notes: list[str]) -> str:
-    seeds = parts[0].seeds
-    fixed = {axis: value for part in parts for axis, value in part.fixed.items()}
-    lines = [f"{title}: mean ± sd over {seeds} seeds" if seeds > 1 else title]
-    lines += [f"at {spell(fixed)}"] if fixed else []
-    lines += _lines(columns) + notes
-    if any(part.partial.any() for part in parts):
-        lines.append(f"* mean over fewer than {seeds} seeds")
-    lines.append(left_to_fix({axis: value for part in parts for axis, value in part.pinned.items()}))
-    return "\n".join(lines).rstrip()
+def _with_classes(request: Request, per_class: str, max_rows: int) -> str:
+    """Write the overall figures, and the classes that they hide."""
+    free = sorted(request.open_axes("detector"), key=lambda axis: axis != "representation")
+    rows = _nest(request, ["detector"], free, max_rows)
+    figures = summarise(request, *rows)
+    same_cells = select(request.ds, figures[0].pinned)
+    (classes,) = summarise(Request(same_cells, per_class, None, Statistics(), [*rows, "label"]), *rows, "label")
+    (classes, *figures), thinned = _thin([classes, *figures], {"detector": max_rows})
+
+    table = lay_out(figures, rows, None)
+    table.above[0] = ": ".join(filter(None, ["Overall", figures[0].spread]))
+    table.below[:0] = ["", *weakest_classes(classes, rows), "", *thinned, *undefined_classes(classes, rows)]
+    return formats.text(table).rstrip()

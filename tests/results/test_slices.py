@@ -2,10 +2,15 @@ import numpy as np
 import pytest
 
 from oodsweep.errors import InputError
-from oodsweep.results._slices.selection import find_metric, labels, select
-from oodsweep.results._slices.summary import one_cell, take
+from oodsweep.results._slices import Request, Statistics, one_cell, select, summarise
+from oodsweep.results._slices.labels import labels
+from oodsweep.results._slices.metrics import default_metric
 
 IRWD = "irwd(n_proj=100, seed=42)"
+
+
+def take(ds, metric, *shown):
+    return summarise(Request(ds, metric, None, Statistics(), shown), *shown)[0]
 
 
 @pytest.mark.parametrize(
@@ -45,7 +50,7 @@ def test_a_bad_selection_says_what_there_is(detection, sel, message):
 
 @pytest.mark.parametrize(("name", "metric"), [("detection", "auroc"), ("overlap", "iou"), ("own", "loss")])
 def test_the_default_metric(stored, name, metric):
-    assert find_metric(stored(name), None) == metric
+    assert default_metric(stored(name)) == metric
 
 
 def test_only_seeds_are_averaged(detection):
@@ -55,7 +60,7 @@ def test_only_seeds_are_averaged(detection):
     cells = detection.sensitivity.sel(generator="gaussian", n=100, h=4, f_corr=0, calibration="train", tpr=0.95)
     table = cells.to_series().groupby(["detector", "d"])
     np.testing.assert_allclose(part.mean.to_series().sort_index(), table.mean())
-    np.testing.assert_allclose(part.sd.to_series().sort_index(), table.std())
+    np.testing.assert_allclose(part.error.to_series().sort_index(), table.std())
 
 
 def test_missing_seeds_are_counted_and_explained(detection):
@@ -76,10 +81,10 @@ def test_pins_move_to_where_the_results_are(detection):
 
 def test_tiny_and_infinite_values_keep_their_meaning(stored):
     ds = stored("overlap")
-    assert take(ds, "iou", "n", "d").sd.sel(n=10, d=10).item() == pytest.approx(2**0.5 * 1e-200, abs=0)
+    assert take(ds, "iou", "n", "d").error.sel(n=10, d=10).item() == pytest.approx(2**0.5 * 1e-200, abs=0)
     part = take(ds, "log10_iou", "n", "d")
     assert part.mean.sel(n=10, d=1) == -np.inf
-    assert part.sd.sel(n=10, d=1).isnull()
+    assert part.error.sel(n=10, d=1).isnull()
 
 
 def test_one_cell_is_a_finished_one(detection):

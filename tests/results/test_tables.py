@@ -72,7 +72,6 @@ def test_the_weakest_class_by_an_error_rate_has_the_highest(features):
     [
         ({"metric": "aurok"}, "did you mean 'auroc'"),
         ({"rows": "d", "columns": "D"}, "two roles"),
-        ({"metric": ["auroc", "aupr_in"], "columns": "d"}, "several metrics"),
     ],
 )
 def test_bad_calls(detection, options, message):

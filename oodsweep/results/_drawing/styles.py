@@ -1,6 +1,5 @@
-"""How values look, alike in tables, figures and the report: colours, dashes, markers, scales and digits."""
+"""How values look, alike in figures and the report: colours, dashes, markers and scales."""
 
-import re
 import zlib
 from collections import Counter
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from oodsweep.results._slices.selection import is_numeric, labels
+from oodsweep.results._slices.labels import is_numeric, labels
 
 # Both palettes are made for colour-blind readers: Okabe and Ito's without its yellow, and Paul Tol's "muted".
 OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000")
@@ -34,11 +33,12 @@ _DETECTORS = (
     *("ed", "md", "knn", "lof", "irwd", "sed", "abof"),
     *("mdp", "rmd", "cosine", "subspace", "manhattan", "residual", "minmax_distance", "minmax_fraction"),
 )
-_SHARES = re.compile(r"(overall_)?(auroc|aupr_.*|fpr95_.*|detection_error|f1|sensitivity|specificity|accuracy|iou)")
 
 
 @dataclass(frozen=True)
 class Style:
+    """The look of a line and its markers, in Matplotlib's words."""
+
     color: str = OKABE_ITO[0]
     linestyle: str = "-"
     marker: str = "o"
@@ -46,7 +46,8 @@ class Style:
 
 def styles(axis: xr.DataArray) -> dict[str, Style]:
     """Give each value of an axis its look. A detector's colour follows from its name alone."""
-    names, palette = labels(axis), OKABE_ITO + TOL
+    names = labels(axis)
+    palette = OKABE_ITO + TOL
     places = [_place(name) if axis.name == "detector" else at % len(palette) for at, name in enumerate(names)]
     colors = _ramp(len(names)) if is_numeric(axis) else [palette[place] for place in places]
     seen: Counter[str] = Counter()
@@ -64,7 +65,7 @@ def _place(label: str) -> int:
 
 
 def _ramp(count: int) -> list[str]:
-    from matplotlib import colormaps, colors  # tables have no use for Matplotlib, which is slow to import
+    from matplotlib import colormaps, colors  # slow to import
 
     return [colors.to_hex(tuple(color)) for color in colormaps["viridis"](np.linspace(0, 0.8, count))]
 
@@ -80,19 +81,3 @@ def is_ladder(values: ArrayLike) -> bool:
         return False
     linear, logarithmic = (np.diff(scale).max() / np.ptp(scale) for scale in (steps, np.log(steps)))
     return bool(logarithmic < linear)
-
-
-def spans_decades(values: xr.DataArray) -> bool:
-    """Tell whether a metric calls for a logarithmic scale. A share, such as AUROC, never does."""
-    finite = values.values[np.isfinite(values.values)]
-    return bool(not _SHARES.fullmatch(str(values.name)) and finite.size and 0 < 100 * finite.min() <= finite.max())
-
-
-def digits(metric: str, mean: float, sd: float = np.nan) -> str:
-    """Spell a mean and its deviation.
-
-    >>> digits("auroc", 0.95, 0.0123), digits("mse_cov", 0.00123456, 0.0000321), digits("iou", 3.21e-40)
-    ('0.950 ± 0.012', '0.001235 ± 3.2e-05', '3.21e-40')
-    """
-    first, second = (".3f", ".3f") if _SHARES.fullmatch(metric) and not 0 < mean < 5e-4 else (".4g", ".2g")
-    return f"{mean:{first}}" + ("" if np.isnan(sd) else f" ± {sd:{second}}")

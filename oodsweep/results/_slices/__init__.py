@@ -1,6 +1,13 @@
-"""From a dataset to the numbers that a view shows: selecting, pinning, comparing and summarising."""
+"""From a dataset to the numbers that a view shows.
 
-from oodsweep.results._slices.selection import select
-from oodsweep.results._slices.summary import one_cell
+A `Request` checks what the user asked for, and `summarise` makes a `Summary` of each of its metrics.
+"""
 
-__all__ = ["one_cell", "select"]
+from oodsweep.results._slices.pinning import one_cell
+from oodsweep.results._slices.request import Request
+from oodsweep.results._slices.selection import Selection, select
+from oodsweep.results._slices.summarising import summarise
+from oodsweep.results._slices.summary import Names, Statistics, Summary, Versus
+from oodsweep.results._slices.terms import Gap
+
+__all__ = ["Gap", "Names", "Request", "Selection", "Statistics", "Summary", "Versus", "one_cell", "select", "summarise"]

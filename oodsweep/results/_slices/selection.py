@@ -1,57 +1,45 @@
-"""Find the metrics, axes and values that a user names, however they are cased or spaced."""
+"""Narrow a dataset to the values that a user names."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from oodsweep.errors import InputError, unknown_name
+from oodsweep._core.parsing import listed
+from oodsweep.errors import InputError
+from oodsweep.results._slices.labels import find_name, find_values, is_numeric, labels
 
 Selection = Mapping[str, Any]
 """For each axis a value, a list of values, or their text with commas between."""
 
-_HEADLINES = ("auroc", "overall_auroc", "iou", "mse_cov")
+SELECTED = "(selected)"
+"""A boolean coordinate, present if the selected cells fill no box, as when n = 200 and n is tied to two axes."""
 
 
-def metrics(ds: xr.Dataset) -> list[str]:
-    """List the numeric variables, the one to show by default first."""
-    names = [str(name) for name, variable in ds.data_vars.items() if variable.dtype.kind in "biuf"]
-    return sorted(names, key=lambda name: (name not in _HEADLINES, name == "seconds", name))
-
-
-def find_metric(ds: xr.Dataset, name: str | None) -> str:
-    """Return the metric of that name, or the default one."""
-    known = metrics(ds)
-    return known[0] if name is None and known else _find("metric", str(name), known)
-
-
-def find_metrics(ds: xr.Dataset, names: str | Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(find_metric(ds, name) for name in listed(names)))
-
-
-def widest_metric(ds: xr.Dataset, names: list[str]) -> xr.DataArray:
-    """Return the named metric with the most axes, or the default one."""
-    return max((ds[name] for name in names or [find_metric(ds, None)]), key=lambda values: values.ndim)
-
-
-def listed(names: str | Iterable[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
+def tied_axes(data: xr.Dataset | xr.DataArray) -> list[str]:
+    """List the coordinates that follow from the dimensions: tied axes, and `unknown_group`."""
+    return [str(name) for name in data.coords if name not in data.dims and name != SELECTED]
 
 
 def find_axis(data: xr.Dataset | xr.DataArray, name: str) -> str:
-    """Return the axis of that name."""
-    return _find("axis", name, map(str, data.dims))
+    """Return the dimension or the tied axis of that name."""
+    return find_name("axis", name, [*map(str, data.dims), *tied_axes(data)])
 
 
-def is_numeric(axis: xr.DataArray) -> bool:
-    return axis.dtype.kind in "iuf"
+def selected(data: xr.Dataset | xr.DataArray) -> xr.Variable:
+    """Tell which cells of a narrowed dataset were selected."""
+    return data[SELECTED].variable if SELECTED in data.coords else xr.Variable((), True)
 
 
-def labels(axis: xr.DataArray) -> list[str]:
-    """Spell an axis's values as a study would: 8, not 8.0."""
-    return [str(value).removesuffix(".0") if is_numeric(axis) else str(value) for value in axis.values.tolist()]
+def distinct(data: xr.Dataset | xr.DataArray, name: str) -> xr.DataArray:
+    """Return a tied axis as if it were a dimension: numbers ascend, and names come as they first appear."""
+    coordinate, chosen = xr.broadcast(data[name], xr.DataArray(selected(data)))
+    values = coordinate.values[chosen.values]
+    if is_numeric(coordinate):
+        return xr.DataArray(np.unique(values), dims=name, name=name)
+    names = [value for value in dict.fromkeys(values.tolist()) if value != ""]
+    return xr.DataArray(np.array(names, object), dims=name, name=name)
 
 
 def select(ds: xr.Dataset, sel: Selection | None) -> xr.Dataset:
@@ -61,47 +49,44 @@ def select(ds: xr.Dataset, sel: Selection | None) -> xr.Dataset:
     >>> labels(select(ds, {"Detector": "IRWD(seed=1,n_proj=9), ed"})["detector"])
     ['irwd(n_proj=9, seed=1)', 'ed']
     """
-    positions: dict[str, list[int]] = {}
+    narrowed = select_or_none(ds, sel)
+    if narrowed is None:
+        raise InputError("no cell has all the selected values")
+    return narrowed
+
+
+def select_or_none(ds: xr.Dataset, sel: Selection | None) -> xr.Dataset | None:
+    """Narrow the dataset, unless the values of its tied axes rule each other out."""
+    positions = {}
+    chosen = selected(ds)
+    for axis, wanted in resolve(ds, sel).items():
+        if axis in ds.dims:
+            place = {name: position for position, name in enumerate(labels(ds[axis]))}
+            found = [place[name] for name in wanted]
+            positions[axis] = sorted(found) if is_numeric(ds[axis]) else found
+        else:
+            matches = np.isin(labels(ds[axis]), wanted).reshape(ds[axis].shape)
+            chosen = chosen & xr.Variable(ds[axis].dims, matches)
+    narrowed = ds.assign_coords({SELECTED: chosen}).isel(positions)
+    return _shrink(narrowed) if selected(narrowed).any() else None
+
+
+def resolve(ds: xr.Dataset, sel: Selection | None) -> dict[str, list[str]]:
+    """Spell a selection's axes and values as the dataset does."""
+    resolved: dict[str, list[str]] = {}
     for name, wanted in (sel or {}).items():
         axis = find_axis(ds, name)
-        found = [at for value in np.ravel(np.asarray(wanted, object)) for at in _positions(ds[axis], str(value))]
+        known = labels(ds[axis] if axis in ds.dims else distinct(ds, axis))
+        found = [match for value in listed(wanted) for match in find_values(axis, str(value), known)]
         if not found:
             raise InputError(f"no value of {axis} is selected")
-        found = list(dict.fromkeys(positions.get(axis, []) + found))
-        positions[axis] = sorted(found) if is_numeric(ds[axis]) else found
-    return ds.isel(positions)
+        resolved[axis] = list(dict.fromkeys(resolved.get(axis, []) + found))
+    return resolved
 
 
-def _positions(axis: xr.DataArray, text: str) -> Iterator[int]:
-    """Labels may hold commas themselves, so take the longest run of pieces that is a value."""
-    known, pieces = labels(axis), text.split(",")
-    while pieces:
-        for end in range(len(pieces), 0, -1):
-            if (match := _match(",".join(pieces[:end]), known)) is not None:
-                break
-        else:
-            raise unknown_name(f"value of {axis.name}", ",".join(pieces).strip(), known)
-        yield known.index(match)
-        del pieces[:end]
-
-
-def _find(kind: str, name: str, known: Iterable[str]) -> str:
-    known = list(known)
-    if (match := _match(name, known)) is None:
-        raise unknown_name(kind, name, known)
-    return match
-
-
-def _match(text: str, known: list[str]) -> str | None:
-    if text in known:
-        return text
-    wanted = _canonical(text)
-    return next((label for label in known if _canonical(label) == wanted), None)
-
-
-def _canonical(text: str) -> object:
-    try:
-        return float(text)
-    except ValueError:
-        name, _, parameters = re.sub(r"""[\s'"]""", "", text).casefold().partition("(")
-        return name, sorted(parameters.removesuffix(")").split(","))
+def _shrink(ds: xr.Dataset) -> xr.Dataset:
+    """Keep the smallest box that holds the selected cells."""
+    chosen = selected(ds)
+    used = {axis: chosen.any([other for other in chosen.dims if other != axis]).values for axis in chosen.dims}
+    box = ds.isel(used)
+    return box.drop_vars(SELECTED) if selected(box).all() else box

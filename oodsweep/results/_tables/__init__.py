@@ -1,0 +1,1 @@
+"""Summaries laid out in rows and columns, and written in each format."""
