@@ -42,8 +42,9 @@ def require_finite_rows(rows: NDArray[Any]) -> None:
 
 def read_labels(rows: ArrayLike, y: ArrayLike) -> tuple[NDArray[Any], Ints]:
     """Return a label for each row, and the numbers of the rows that -1 does not mark as outliers."""
-    check_consistent_length(rows, y)
-    labels = column_or_1d(y)
+    labels = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y)
+    if not isinstance(rows, np.ndarray) or len(rows) != len(labels):
+        check_consistent_length(rows, labels)
     if (labels != labels).any():
         raise InputError(f"the label of row {(labels != labels).argmax()} is NaN")
     inliers = np.flatnonzero(labels != -1) if labels.dtype.kind in "ifO" else np.arange(len(labels))
