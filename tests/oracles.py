@@ -97,7 +97,7 @@ def mdp(train, rows, **options):
 
 
 def rmd(train, rows, **options):
-    return mdp(train, rows, **options) ** 2 - mdp(train, rows, **options) ** 2
+    raise Undefined  # there is only one class; see class_scores
 
 
 def residual(train, rows, dim=None):
@@ -145,13 +145,15 @@ def lof(train, rows, k=10):
 
 
 def irwd(train, rows, n_proj=1000, seed=1_000_003):
+    if (train == train[0]).all():
+        raise Undefined
     directions = np.random.default_rng(seed).standard_normal((n_proj, train.shape[1]))
     below = np.array([((train - row) @ directions.T <= 0).sum(axis=0) for row in rows])
     return -np.minimum(below, len(train) - below).mean(axis=1) / len(train)
 
 
 def abof(train, rows, weighted=True, k=None, spread="variance"):
-    if len(train) < 3:
+    if len(np.unique(train, axis=0)) < 3:
         raise Undefined
     scores = []
     for row, order in zip(rows, nearest(cdist(rows, train), k)[1], strict=True):
@@ -168,6 +170,7 @@ def abof(train, rows, weighted=True, k=None, spread="variance"):
 
 def _prepare(label, *arrays):
     name, params, _ = parse_label(label)
+    params.pop("per_class", None)
     arrays = [np.asarray(rows, float) for rows in arrays]
     return name, params, [unit(rows) for rows in arrays] if params.pop("normalize", False) else arrays
 
@@ -189,6 +192,58 @@ def loo(label, train):
     for fold in np.unique(folds):
         scores[folds == fold] = globals()[name](train[folds != fold], train[folds == fold], **params)
     return scores
+
+
+def _gaussians(name, train, classes):
+    """Yield the centred rows, and the mean of each class: within the classes, and for rmd of all rows too."""
+    means = {one: centre(train[classes == one]) for one in np.unique(classes)}
+    yield train - [means[one] for one in classes], means
+    if name == "rmd":
+        yield train - centre(train), dict.fromkeys(means, centre(train))
+
+
+def _targets(name, train, classes, shrinkage=0):
+    return [shrinking(centred, len(train), shrinkage) for centred, _ in _gaussians(name, train, classes)]
+
+
+def _shared_covariance(name, train, classes, rows, one, targets):
+    gaussians = zip(_gaussians(name, train, classes), targets, strict=True)
+    squared = [squared_mahalanobis(centred, len(train), rows - means[one], *t) for (centred, means), t in gaussians]
+    return squared[0] - squared[1] if name == "rmd" else np.sqrt(squared[0])
+
+
+def class_scores(label, train, classes, rows):
+    """Score rows against each of several classes, as (classes, rows)."""
+    if not label.startswith(("mdp", "rmd")):
+        return np.array([score(label, train[classes == one], rows) for one in np.unique(classes)])
+    name, params, (train, rows) = _prepare(label, train, rows)
+    targets = _targets(name, train, classes, **params)
+    return np.array([_shared_covariance(name, train, classes, rows, one, targets) for one in np.unique(classes)])
+
+
+def class_loo(label, train, classes):
+    """Score each row against its own class, in a fit without it."""
+    scores = np.empty(len(train))
+    if not label.startswith(("mdp", "rmd")):
+        for one in np.unique(classes):
+            scores[classes == one] = loo(label, train[classes == one])
+        return scores
+    name, params, (train,) = _prepare(label, train)
+    targets = _targets(name, train, classes, **params)
+    for row, one in enumerate(classes):
+        others = np.arange(len(train)) != row
+        (scores[row],) = _shared_covariance(name, train[others], classes[others], train[[row]], one, targets)
+    return scores
+
+
+def nearest_loo(label, train, classes):
+    """Score each row against the nearest class, its own being fitted without it."""
+    is_own = np.unique(classes)[:, None] == classes
+    return np.where(is_own, class_loo(label, train, classes), class_scores(label, train, classes, train)).min(axis=0)
+
+
+def threshold(scores, tpr, calibration):
+    return np.quantile(scores, tpr, method="linear" if calibration == "train" else "weibull")
 
 
 def draw(rng, generator, n, d, f_corr=0, g_corr=0, f_var=0, g_var=1):
@@ -244,5 +299,5 @@ def assert_metrics(cell, known, unknown, calibrations, prefix=""):
     for calibration, scores in calibrations.items():
         for tpr in cell.tpr.values:
             found = cell.sel(calibration=calibration, tpr=tpr)
-            for name, value in calibrated_metrics(known, unknown, np.quantile(scores, tpr)).items():
+            for name, value in calibrated_metrics(known, unknown, threshold(scores, tpr, calibration)).items():
                 np.testing.assert_allclose(found[prefix + name], value, rtol=1e-6, err_msg=f"{calibration} {name}")

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import oracles
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,18 +14,38 @@ from threadpoolctl import threadpool_limits
 from oodsweep import UndefinedError
 from oodsweep._core import threads
 from oodsweep.detectors import make_detector
+from oodsweep.detectors._kernels import row_source
 from oodsweep.detectors.measure import Fitted
 from oodsweep.detectors.registry import MEASURES
 from oodsweep.detectors.rows import Queries, Training
 
-LABELS = [name for name in MEASURES if name != "irwd"] + [
+LABELS = [
+    "ed",
+    "manhattan",
+    "minkowski",
+    "cosine",
+    "correlation",
+    "sed",
+    "md",
+    "mdp",
+    "rmd",
+    "residual",
+    "knn",
+    "deep_knn",
+    "lof",
+    "abof",
+    "minmax_fraction",
+    "minmax_distance",
+    "subspace",
     "irwd(n_proj=40)",
     "minkowski(p=0.5)",
     "md(shrinkage=0.1)",
     "md(shrinkage='ledoit-wolf')",
     "mdp(shrinkage=0.3)",
+    "rmd(shrinkage=0.3)",
     "md(normalize=True, shrinkage=0.01)",
     "residual(dim=1)",
+    "deep_knn(k=4)",
     "knn(k=1)",
     "knn(k=3, reduce='max')",
     "knn(k=500)",
@@ -36,6 +57,8 @@ LABELS = [name for name in MEASURES if name != "irwd"] + [
     "abof(k=8, spread='iqr', weighted=False)",
 ]
 every_detector = pytest.mark.parametrize("label", LABELS)
+every_one_class_detector = pytest.mark.parametrize("label", [label for label in LABELS if not label.startswith("rmd")])
+every_per_class_detector = pytest.mark.parametrize("label", [label for label in LABELS if "deep" not in label])
 
 
 def _with(rows, index, value):
@@ -51,6 +74,7 @@ HARD = {
     "tiny units": lambda x: x * 1e-35,
     "huge units": lambda x: x * 1e35,
     "mixed units": lambda x: x * [1e-3, 1e-2, 1, 1, 1e2, 1e3],
+    "all the same": lambda x: _with(x, slice(0, 40), x[0].copy()),
     "one dimension": lambda x: x[:, :1],
     "wide": lambda x: np.random.default_rng(1).normal(size=(60, 90)) + 1,
     "duplicates": lambda x: _with(x, slice(0, 14), x[0].copy()),
@@ -72,7 +96,9 @@ def hard(kind):
 
 def assert_right(found, expected, label):
     # A score that is 0 in theory is as exact as its terms: angles and cosines are of size 1.
-    bounded = label.startswith(("cosine", "correlation", "subspace")) or "weighted=False" in label or "norm" in label
+    bounded = (
+        label.startswith(("cosine", "correlation", "subspace", "deep")) or "weighted=False" in label or "norm" in label
+    )
     floor = 1e-13 if bounded else 1e-12 * np.median(np.abs(expected))
     np.testing.assert_allclose(found, expected, rtol=1e-6, atol=floor)
 
@@ -92,15 +118,16 @@ def check_scores(label, train, queries):
 @every_detector
 @pytest.mark.parametrize("kind", HARD)
 def test_scores_and_loo_follow_the_definition(label, kind):
-    if "normalize" in label and kind in ("ties", "far from the origin", "one dimension"):
-        label = label.replace("normalize=True", "normalize=False")  # scaling would leave only rounding to compare
+    if kind in ("ties", "far from the origin", "one dimension"):  # unit length would leave only rounding to compare
+        label = label.replace("normalize=True", "normalize=False").replace("deep_knn", "knn")
     train, queries = hard(kind)
-    if (detector := check_scores(label, train, queries)) is None:
+    detector = check_scores(label, train, queries)
+    if detector is None:
         return
     try:
         expected = oracles.loo(label, train)
     except oracles.Undefined:  # singular without some row, which then is as outlying as can be
-        assert np.isnan(detector.loo_scores_).all() or label == "rmd" or detector.loo_scores_.max() > 1e5
+        assert np.isnan(detector.loo_scores_).all() or detector.loo_scores_.max() > 1e5
         return
     assert_right(detector.loo_scores_, expected, label)
 
@@ -114,11 +141,13 @@ def test_scores_and_loo_follow_the_definition(label, kind):
     seed=st.integers(0, 2**16),
 )
 def test_any_shape_and_scale(label, n, d, exponent, offset, seed):
-    rows = (np.random.default_rng(seed).normal(size=(n + 5, d + ("normalize" in label))) + offset) * 10.0**exponent
+    rows = (
+        np.random.default_rng(seed).normal(size=(n + 5, d + ("normalize" in label or "deep" in label))) + offset
+    ) * 10.0**exponent
     check_scores(label, rows[:n], rows[n:])
 
 
-@every_detector
+@every_one_class_detector
 @pytest.mark.parametrize("d", [1, 30])
 def test_shifts_and_training_scores_equal_plain_queries(label, d):
     rng = np.random.default_rng(0)
@@ -133,7 +162,7 @@ def test_shifts_and_training_scores_equal_plain_queries(label, d):
     assert_right(fitted.score(Queries(rows, shifts)), expected[1:], label)
 
 
-@every_detector
+@every_one_class_detector
 def test_company_and_threads_do_not_matter(label, monkeypatch):
     rng = np.random.default_rng(0)
     train, rows = rng.normal(size=(90, 25)) + 1, rng.normal(size=(30, 25))
@@ -155,35 +184,88 @@ def test_company_and_threads_do_not_matter(label, monkeypatch):
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_non_finite_input_names_the_row(label, bad):
     train, queries = hard("plain")
-    detector = make_detector(label).fit(train)
+    classes = np.arange(40) % 2 if label.startswith("rmd") else None
+    detector = make_detector(label).fit(train, classes)
     with pytest.raises(ValueError, match="row 3"):
         detector.outlierness(_with(queries, (3, 1), bad))
     with pytest.raises(ValueError, match="row 17"):
-        detector.fit(_with(train, (17, 0), bad))
+        detector.fit(_with(train, (17, 0), bad), classes)
+
+
+class Tensor:
+    """What NumPy sees of a torch tensor: its memory, without a copy."""
+
+    def __init__(self, rows):
+        self.rows = rows
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array(self.rows, dtype, copy=copy)
 
 
 @every_detector
-@pytest.mark.parametrize("classes", [None, np.arange(40) % 2])
-def test_fitted_state_is_its_own(label, classes):
+@pytest.mark.parametrize("classes", [None, np.ones(40), np.arange(40) % 2], ids=["unlabelled", "one", "two"])
+@pytest.mark.parametrize("wrap", [np.asarray, Tensor, lambda rows: pd.DataFrame(rows, copy=False)])
+def test_fitted_state_is_its_own(label, classes, wrap):
     train, queries = hard("plain")
-    detector = clone(make_detector(label)).fit(train, classes)
+    given = wrap(train)
+    assert np.shares_memory(np.asarray(given), train)
+    detector = clone(make_detector(label)).fit(given, np.arange(40) % 2 if label.startswith("rmd") else classes)
     expected = detector.outlierness(queries)
     train[:] = 0
     np.testing.assert_array_equal(detector.outlierness(queries), expected)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(detector)).outlierness(queries), expected)
 
 
-@pytest.mark.parametrize("label", [label for label in LABELS if not label.startswith(("mdp", "rmd", "deep_knn"))])
-def test_classes_are_fitted_apart_and_the_nearest_counts(label):
+def labelled():
     train, queries = hard("plain")
-    classes = np.array(["a", "b"])[np.arange(40) % 2]
-    detector = make_detector(label).fit(train, classes)
-    expected = [oracles.score(label, train[classes == name], queries) for name in "ab"]
+    return train + (np.arange(40) % 3 == 0)[:, None], np.array(["b", "a", "a"])[np.arange(40) % 3], queries
+
+
+@every_per_class_detector
+def test_classes_are_fitted_apart_and_the_nearest_counts(label):
+    train, classes, queries = labelled()
+    detector = make_detector(label, tpr=0.8).fit(train, classes)
+    expected = oracles.class_scores(label, train, classes, queries)
     assert_right(detector.outlierness(queries, label="b"), expected[1], label)
-    assert_right(detector.outlierness(queries), np.min(expected, axis=0), label)
-    own, other = oracles.loo(label, train[::2]), oracles.score(label, train[1::2], train[::2])
-    assert_right(detector.loo_scores_[::2], np.minimum(own, other), label)
-    assert_right(detector.class_thresholds_[0], np.quantile(own, 0.95, method="weibull"), label)
+    assert_right(detector.outlierness(queries), expected.min(axis=0), label)
+    is_clear = ~np.isclose(*expected, rtol=1e-6, atol=0)
+    nearest = np.where(expected[0] < expected[1], "a", "b")
+    np.testing.assert_array_equal(detector.nearest_class(queries)[is_clear], nearest[is_clear])
+    loo = oracles.nearest_loo(label, train, classes)
+    assert_right(detector.loo_scores_, loo, label)
+    assert_right(detector.threshold_, np.quantile(loo, 0.8, method="weibull"), label)
+    own = oracles.class_loo(label, train, classes)[classes == "a"]
+    assert_right(detector.class_thresholds_[0], np.quantile(own, 0.8, method="weibull"), label)
+
+
+@every_one_class_detector
+def test_a_pooled_fit_ignores_the_classes(label):
+    train, classes, queries = labelled()
+    detector = make_detector(label, per_class=False).fit(train, classes)
+    for scores in (detector.outlierness(queries), detector.outlierness(queries, label="b")):
+        assert_right(scores, oracles.score(label, train, queries), label)
+    assert_right(detector.loo_scores_, oracles.loo(label, train), label)
+
+
+@every_one_class_detector
+def test_some_training_rows_score_as_among_all(label):
+    train, _ = hard("plain")
+    chosen = np.array([0, 3, 4, 17, 39])
+    fitted = Fitted(make_detector(label).measure(), Training(train))
+    assert_right(fitted.loo(chosen), oracles.loo(label, train)[chosen], label)
+    assert_right(fitted.own(chosen), oracles.score(label, train, train[chosen]), label)
+
+
+@every_detector
+def test_half_precision_rows_are_streamed_from_a_file(label, tmp_path, monkeypatch):
+    train, classes, queries = labelled()
+    np.save(tmp_path / "train.npy", train.astype(np.float16))
+    stored = np.load(tmp_path / "train.npy", mmap_mode="r")
+    held = make_detector(label).fit(stored.astype(np.float64), classes)
+    monkeypatch.setattr(row_source, "HELD_NUMBERS", 10)
+    streamed = make_detector(label).fit(stored, classes)
+    assert_right(streamed.outlierness(queries), held.outlierness(queries), label)
+    assert_right(streamed.loo_scores_, held.loo_scores_, label)
 
 
 def test_every_built_in_is_covered():
