@@ -42,7 +42,7 @@ def cache_folder() -> Path | None:
 
 @cache
 def _register(helper: Callable[..., Any]) -> None:
-    register_jitable(inline="always")(helper)
+    register_jitable(forceinline=True, error_model="numpy")(helper)
 
 
 def jit(

@@ -34,10 +34,6 @@ class _Rows:
         """All rows in float64. This may be a large copy, so it is for code that cannot work on blocks."""
         return self.source.whole()
 
-    @rows.setter
-    def rows(self, rows: Floats) -> None:
-        self.source = RowSource(rows)
-
     @property
     def block_size(self) -> int:
         """How many rows to read at a time, for a loop that makes no copies of them."""
@@ -67,6 +63,11 @@ class Queries(_Rows):
         How far to move them; by default, not at all.
     direction
         What a shift of 1 adds to a row: a vector, or one number for all coordinates.
+
+    Attributes
+    ----------
+    are_training_rows
+        Whether they come from `Training.queries`, so that each may be asked to leave itself out.
     """
 
     def __init__(
@@ -76,7 +77,11 @@ class Queries(_Rows):
         self.shifts: Floats = _NO_SHIFT if shifts is None else np.array(shifts, np.float64)
         self.direction: Floats = np.full(self.d, direction, np.float64)
         self.facts: WeakKeyDictionary[Any, dict[Hashable, Any]] = WeakKeyDictionary()
+        self.are_training_rows = False
         self._normalized: Queries | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:  # until draws.py passes its direction to the constructor
+        super().__setattr__(name, np.full(self.d, value, np.float64) if name == "direction" else value)
 
     @cached_property
     def offsets(self) -> Floats:
@@ -101,6 +106,7 @@ class Queries(_Rows):
                 self._normalized = Queries(np.concatenate([unit_rows(rows) for rows in self.shifted()]))
             else:
                 self._normalized = Queries(self.source.normalized())
+                self._normalized.are_training_rows = self.are_training_rows
         return self._normalized
 
 
@@ -198,6 +204,7 @@ class Training(_Rows):
         key = None if is_all(chosen) else np.arange(self.n)[chosen].tobytes()
         if key not in self._queries:
             self._queries[key] = Queries((self._unscaled or self.source).subset(chosen))
+            self._queries[key].are_training_rows = True
         return self._queries[key].normalized() if self._unscaled else self._queries[key]
 
     @fact
@@ -237,18 +244,11 @@ class Classes:
 
     def __init__(self, rows: ArrayLike | RowSource, indices: list[Ints], *, device: str | None = None) -> None:
         self.source = as_source(rows)
+        self.n = sum(map(len, indices))
         self.d = self.source.d
         self.indices = indices
         self.device = device
         self.facts: dict[Hashable, Any] = {}
-
-    @property
-    def rows(self) -> Floats:
-        return self.source.array
-
-    @rows.setter
-    def rows(self, rows: Floats) -> None:
-        self.source = RowSource(rows)
 
     def __len__(self) -> int:
         return len(self.indices)

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from oodsweep import UndefinedError
 from oodsweep.detectors import make_detector
 from oodsweep.detectors._kernels.search import neighbours, other_neighbours
-from oodsweep.detectors.measures import angles
+from oodsweep.detectors._kernels import arm_products
 from oodsweep.detectors.rows import Queries, Training
 
 LARGE = {
@@ -104,14 +104,14 @@ def test_pooled_and_relative_distances(shrinkage):
     np.testing.assert_allclose(rmd.outlierness(queries, label=1), pooled - background, rtol=1e-8)
     refits = [squared(np.delete(train, i, 0), np.delete(classes, i), train[[i]], 1, fixed) for i in range(1, 45, 3)]
     pooled, background = np.array([refit[:2] for refit in refits])[..., 0].T
-    assert mdp.class_thresholds_[1] == pytest.approx(np.quantile(np.sqrt(pooled), 0.95), rel=1e-9)
-    assert rmd.class_thresholds_[1] == pytest.approx(np.quantile(pooled - background, 0.95), rel=1e-8)
+    assert mdp.class_thresholds_[1] == pytest.approx(np.quantile(np.sqrt(pooled), 0.95, method="weibull"), rel=1e-9)
+    assert rmd.class_thresholds_[1] == pytest.approx(np.quantile(pooled - background, 0.95, method="weibull"), rel=1e-8)
 
 
 @pytest.mark.parametrize("weighted", [True, False])
 @pytest.mark.parametrize("kind", ["plain", "near-duplicates", "distant clusters", "distant queries"])
 def test_abof_by_quadratic_forms(weighted, kind, monkeypatch):
-    monkeypatch.setattr(angles, "_TILE", 32)
+    monkeypatch.setattr(arm_products, "_TILE", 32)
     rng = np.random.default_rng(0)
     train, queries = rng.normal(size=(100, 40)), rng.normal(size=(12, 40))
     if kind == "near-duplicates":

@@ -1,6 +1,7 @@
-"""Facts about the columns of the training rows, and distances that are sums over columns."""
+"""Facts about the columns of the training rows."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,54 +9,77 @@ from oodsweep._core.arrays import Floats
 from oodsweep._core.compiled import compiled
 from oodsweep._core.threads import by_rows
 from oodsweep.detectors.facts import fact
-from oodsweep.detectors.rows import Queries, Training, fill_scores
+from oodsweep.detectors.rows import Training
 from oodsweep.errors import UndefinedError
 
 CONSTANT = 1e-14  # a deviation below this share of the column's magnitude is rounding
-_UNWEIGHTED = np.empty(0)
 
 
 class Moments(NamedTuple):
+    """Each column's mean and variance."""
+
     mean: Floats
     variance: Floats
     """With ddof 0, and exactly 0 for a constant column."""
 
 
-@compiled("void(in(f8, 2), in(f8, 1), f8[::1], f8[::1])", reorder=True)
-def _add_powers(rows: Floats, origin: Floats, first: Floats, second: Floats) -> None:
+class Extremes(NamedTuple):
+    """Each column's two lowest and two highest values."""
+
+    low: Floats
+    next_low: Floats
+    next_high: Floats
+    high: Floats
+
+
+@compiled("void(in(f8, 2), in(f8, 1), f8[:, ::1])", reorder=True)
+def _add_powers(rows: Floats, origin: Floats, sums: Floats) -> None:
+    """Add each column's gaps to `origin` into `sums[0]`, and their squares into `sums[1]`."""
+    first = sums[0]
+    second = sums[1]
     for i in range(0, len(rows), 2):  # two rows for each store; the origin stands in for a missing one, and adds 0
-        row, other = rows[i], rows[i + 1] if i + 1 < len(rows) else origin
+        row = rows[i]
+        other = rows[i + 1] if i + 1 < len(rows) else origin
         for j in range(len(origin)):
-            a, b = row[j] - origin[j], other[j] - origin[j]
+            a = row[j] - origin[j]
+            b = other[j] - origin[j]
             first[j] += a + b
             second[j] += a * a + b * b
 
 
-@compiled("void(in(f8, 1), i8, f8[::1], f8[::1])")
-def _to_moments(origin: Floats, n: int, first: Floats, second: Floats) -> None:
+@compiled("UniTuple(f8[::1], 2)(in(f8, 1), in(f8, 2), i8)")
+def _mean_and_variance(origin: Floats, sums: Floats, n: int) -> tuple[Floats, Floats]:
+    mean = np.empty(len(origin))
+    variance = np.empty(len(origin))
     for j in range(len(origin)):
-        offset = first[j] / n
-        first[j], second[j] = origin[j] + offset, second[j] / n - offset * offset
-        if second[j] <= (CONSTANT * first[j]) ** 2:
-            second[j] = 0
+        offset = sums[0, j] / n
+        mean[j] = origin[j] + offset
+        variance[j] = sums[1, j] / n - offset * offset
+        if variance[j] <= (CONSTANT * mean[j]) ** 2:
+            variance[j] = 0
+    return mean, variance
 
 
 @fact
 def moments(train: Training) -> Moments:
-    origin = train.rows[0]  # a point of the data, so that one pass is accurate however far away they lie
+    """Return each column's mean and variance."""
+    origin = train.take(slice(1))[0]  # a point of the data, so that one pass is accurate however far away they lie
 
-    def sum_powers(rows: slice) -> Floats:
+    def sum_powers(block: slice) -> Floats:
         sums = np.zeros((2, train.d))
-        _add_powers(train.rows[rows], origin, sums[0], sums[1])
+        _add_powers(train.take(block), origin, sums)
         return sums
 
-    total, *parts = by_rows(sum_powers, train.n, width=train.d)
+    total, *parts = by_rows(sum_powers, train.n, width=train.d, size=train.block_size)
     for part in parts:
         with np.errstate(invalid="ignore"):  # an infinite row shows in the mean, where the caller looks for it
             total += part
-    found = Moments(total[0], total[1])
-    _to_moments(origin, train.n, *found)
-    return found
+    return Moments(*_mean_and_variance(origin, total, train.n))
+
+
+def means(trains: Iterable[Training]) -> Floats:
+    """Return the mean of each set of rows, as (sets, d)."""
+    return np.array([moments(train).mean for train in trains])
 
 
 @fact
@@ -67,113 +91,48 @@ def precision(train: Training) -> Floats:
     return 1 / np.maximum(variance, variance[variance > 0].min())
 
 
-@compiled("void(in(f8, 2), f8[:, ::1])")
-def _track_extremes(rows: Floats, found: Floats) -> None:
-    low, next_low, next_high, high = found[0], found[1], found[2], found[3]
+@compiled("void(in(f8, 2), f8[::1], f8[::1], f8[::1], f8[::1])")
+def _track_extremes(rows: Floats, low: Floats, next_low: Floats, next_high: Floats, high: Floats) -> None:
     for i in range(len(rows)):
         row = rows[i]
         for j in range(len(row)):
-            x, least = row[j], low[j]
+            x = row[j]
+            least = low[j]
             next_low[j] = min(next_low[j], max(least, x))
             low[j] = min(least, x)
         for j in range(len(row)):
-            x, most = row[j], high[j]
+            x = row[j]
+            most = high[j]
             next_high[j] = max(next_high[j], min(most, x))
             high[j] = max(most, x)
 
 
 @fact
-def extremes(train: Training) -> Floats:
-    """Return each column's lowest, second lowest, second highest and highest value."""
-    found = np.full((4, train.d), np.inf)
-    found[2:] = -np.inf
-    _track_extremes(train.rows, found)
+def extremes(train: Training) -> Extremes:
+    """Return each column's two lowest and two highest values."""
+    found = Extremes(*(np.full(train.d, start) for start in (np.inf, np.inf, -np.inf, -np.inf)))
+    for _, rows in train.blocks():
+        _track_extremes(rows, *found)
     return found
 
 
-@compiled("void(in(f8, 2), in(f8, 1), in(f8, 1), i8, in(f8, 1), f8[:, :])", reorder=True)
-def _sum_point_gaps(rows: Floats, shifts: Floats, point: Floats, power: int, weight: Floats, out: Floats) -> None:
-    for i in range(len(rows)):
-        for s in range(len(shifts)):
-            row, shift, total = rows[i], shifts[s], 0.0
-            if len(weight):
-                for j in range(len(point)):
-                    total += weight[j] * (row[j] - point[j] + shift) ** 2
-            elif power == 2:
-                for j in range(len(point)):
-                    total += (row[j] - point[j] + shift) ** 2
-            else:
-                for j in range(len(point)):
-                    total += abs(row[j] - point[j] + shift)
-            out[s, i] = total
+@fact
+def variance_without_farthest(train: Training) -> Floats:
+    """Return each column's variance without the value that is farthest from its mean, if only one row has that."""
+    mean = moments(train).mean
+    found = extremes(train)
+    is_high = found.high - mean > mean - found.low
+    farthest = np.where(is_high, found.high, found.low)
+    origin = np.where(is_high, found.next_high, found.next_low)
+    sums = np.zeros((2, train.d))
+    for _, rows in train.blocks():
+        _add_powers(np.where(rows == farthest, origin, rows), origin, sums)
+    return _mean_and_variance(origin, sums, train.n - 1)[1]
 
 
-@compiled("void(in(f8, 2), in(f8, 1), in(f8, 1), in(f8, 1), in(f8, 1), f8[:, :])", reorder=True)
-def _sum_box_gaps(rows: Floats, shifts: Floats, low: Floats, high: Floats, weight: Floats, out: Floats) -> None:
-    for i in range(len(rows)):
-        for s in range(len(shifts)):
-            row, shift, total = rows[i], shifts[s], 0.0
-            for j in range(len(low)):
-                gap = max(low[j] - row[j] - shift, row[j] - high[j] + shift, 0.0)
-                total += weight[j] * gap * gap if len(weight) else 1.0 * (gap > 0)
-            out[s, i] = total
+def __getattr__(name: str) -> Any:
+    if name != "point_gaps":
+        raise AttributeError(name)
+    from importlib import import_module
 
-
-def point_gaps(queries: Queries, point: Floats, power: int, weight: Floats = _UNWEIGHTED) -> Floats:
-    """Sum, over the columns, a power (1 or 2) of each query's gap to a point; squares may have a weight."""
-    return fill_scores(_sum_point_gaps, queries, queries.shifts, point, power, weight)
-
-
-def box_gaps(queries: Queries, low: Floats, high: Floats, weight: Floats = _UNWEIGHTED) -> Floats:
-    """Count the columns in which each query lies outside [low, high]; with `weight`, sum the squares of how far."""
-    return fill_scores(_sum_box_gaps, queries, queries.shifts, low, high, weight)
-
-
-@compiled("void(in(f8, 2), i8, in(f8, 1), in(f8, 1), in(f8, 1), in(f8, 1), f8, f8[::1])", reorder=True)
-def _sum_gaps_without(
-    rows: Floats, start: int, mean: Floats, variance: Floats, low: Floats, high: Floats, constant: float, out: Floats
-) -> None:
-    n, d = rows.shape
-    share, without = n / (n - 1), np.empty(d)
-
-    def downdated(x: float, j: int) -> float:
-        return share * (variance[j] - (x - mean[j]) ** 2 * (share / n))
-
-    for i in range(start, start + len(out)):
-        row, total, special = rows[i], 0.0, 0
-        for j in range(d):
-            gap, left = max(low[j] - row[j], row[j] - high[j], 0.0), downdated(row[j], j)
-            total += gap * gap / max(left, 1e-300)
-            special += (left < 1e-4 * variance[j]) | ((variance[j] == 0) & (gap > 0))
-        if special:
-            # The row holds nearly all of some column's variance, so the downdate cancels: sum the others afresh.
-            smallest = np.inf
-            for j in range(d):
-                without[j] = downdated(row[j], j) if variance[j] else 0.0
-                if without[j] < 1e-4 * variance[j]:
-                    origin, first, second = rows[i - 1, j], 0.0, 0.0
-                    for other in range(n):
-                        offset = rows[other, j] - origin if other != i else 0.0
-                        first, second = first + offset / (n - 1), second + offset * offset / (n - 1)
-                    without[j] = second - first * first
-                    if without[j] <= (constant * (origin + first)) ** 2:
-                        without[j] = 0.0
-                if without[j] > 0:
-                    smallest = min(smallest, without[j])
-            total = 0.0 if smallest < np.inf else np.nan
-            for j in range(d):
-                total += max(low[j] - row[j], row[j] - high[j], 0.0) ** 2 / max(without[j], smallest)
-        out[i - start] = total
-
-
-def scaled_gaps_without(train: Training, low: Floats, high: Floats) -> Floats:
-    """Sum each training row's squared gaps to [low, high], over the variances of the other rows."""
-    out = np.empty(train.n)
-    by_rows(
-        lambda rows: _sum_gaps_without(train.rows, rows.start, *moments(train), low, high, CONSTANT, out[rows]),
-        train.n,
-        width=train.d,
-    )
-    if np.isnan(out).any():
-        raise UndefinedError("without one of the training rows, every column is constant")
-    return out
+    return import_module("oodsweep.detectors._kernels.gaps").point_gaps

@@ -8,15 +8,17 @@ how the bounds were rounded.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from oodsweep._core.arrays import Floats, Ints, blocks
-from oodsweep._core.compiled import compiled
-from oodsweep._core.threads import by_rows
+from oodsweep._core.arrays import ALL, Bools, Chosen, Floats, Ints, blocks, is_all
 from oodsweep.detectors._kernels import candidates
+from oodsweep.detectors._kernels.bounds import HELD_COMPACT, ByDistance, Ranking
+from oodsweep.detectors._kernels.copies import copies
+from oodsweep.detectors._kernels.exact import Nearest, nearest_candidates, with_copies
 from oodsweep.detectors.facts import fact, query_fact
 from oodsweep.detectors.measure import FLOP, Size, Work
 from oodsweep.detectors.rows import Queries, Training
+
+_WORTH_SORTING = 64  # unsettled queries, whose search in float64 costs as much as looking for copies among the rows
 
 
 class Neighbours(NamedTuple):
@@ -25,124 +27,152 @@ class Neighbours(NamedTuple):
     distance: Floats
     rows: Ints
 
+    def columns(self, start: int, stop: int) -> "Neighbours":
+        """Return a view of the neighbours from the `start`-th to before the `stop`-th."""
+        return Neighbours(self.distance[..., start:stop], self.rows[..., start:stop])
+
+
+def reserve_neighbours(train: Training, k: int) -> None:
+    """Announce a `k` that will be asked for, so that one search serves them all."""
+    train.wanted["k"].add(k)
+
 
 def neighbours(train: Training, queries: Queries, k: int) -> Neighbours:
     """Find the `k` <= n neighbours of queries, as (shifts, queries, k)."""
-    found = _query_table(train, queries, min(train.n, max(train.wanted["k"] | {k})))
-    return Neighbours(found.distance[..., :k], found.rows[..., :k])
+    return _query_table(train, queries, max(k, _reserved(train, queries))).columns(0, k)
 
 
-def other_neighbours(train: Training, k: int) -> Neighbours:
-    """Find the `k` < n neighbours of each training row among the others, as (n, k)."""
-    if not k:
-        return Neighbours(np.empty((train.n, 0)), np.empty((train.n, 0), np.int64))
-    found = _own_table(train, min(train.n - 1, max(train.wanted["k"] | {k})))
-    return Neighbours(found.distance[0, :, :k], found.rows[0, :, :k])
+def other_neighbours(train: Training, k: int, chosen: Chosen = ALL) -> Neighbours:
+    """Find the `k` < n neighbours of the `chosen` training rows among the others, as (rows, k)."""
+    if is_all(chosen):
+        return _own_table(train, _most_others(train, k)).columns(0, k)
+    distance, rows = neighbours(train, train.queries(chosen), k + 1)
+    dropped = rows[0] == np.arange(train.n)[chosen, None]
+    dropped[:, -1] |= ~dropped.any(axis=1)  # a row with many copies may not be among its own neighbours
+    shape = (len(dropped), k)
+    return Neighbours(distance[0][~dropped].reshape(shape), rows[0][~dropped].reshape(shape))
 
 
 def own_neighbours(train: Training, k: int) -> Neighbours:
     """Find the `k` <= n neighbours of each training row as an ordinary query, the first being itself."""
-    distance, rows = other_neighbours(train, k - 1)
-    return Neighbours(np.hstack([np.zeros((train.n, 1)), distance]), np.hstack([np.arange(train.n)[:, None], rows]))
+    return _own_table_with_selves(train, _most_others(train, k - 1)).columns(0, k)
 
 
 def search_work(size: Size, k: int) -> Work:
-    n, d, queries, scores, _ = size
-    k, rows = min(k, n), n + scores
+    """Estimate the search for the k neighbours of the training rows and the queries."""
+    n = size.n
+    d = size.d
+    k = min(k, n)
+    rows = n + size.scores
     if candidates.suits_tree(n, d):
         finding = rows * (5e-7 * 1.6**d + 1e-7 * k)
     else:
-        finding = n * (FLOP * d * (n / 2 + queries) + 3e-10 * rows) + 2.2e-8 * rows * k * np.log(1 + n / 128)
-    refining = k * (4e-10 * d * (n + queries) + (9e-9 + 1e-10 * d) * rows)
-    return {"search": (finding + refining + 2e-9 * n * d + 3e-4, 4 * n * d + 30 * k * rows + 1e7)}
+        products = FLOP * d * n * (n / 2 + size.queries)
+        finding = products + 3e-10 * n * rows + 1.6e-8 * rows * k * np.log(1 + n / max(128, k))
+    per_number = 4e-10 if k < 64 else 1e-10  # many candidates share the training rows that are in the cache
+    refining = k * (per_number * d * (n + size.queries) + (9e-9 + 1e-10 * d) * rows)
+    compact = 4 * min(n * d, HELD_COMPACT)
+    return {"search": (finding + refining + 2e-9 * n * d + 3e-4, compact + 40 * k * rows + 1e7)}
+
+
+def candidate_count(train: Training, k: int) -> int:
+    """Return how many candidates settle nearly every query's k neighbours."""
+    spare = 2 if candidates.suits_tree(train.n, train.d) else 4 + k // 10 + train.d // 1000
+    return min(train.n, k + spare)
+
+
+def shared_candidates(train: Training, queries: Queries, ranking: Ranking) -> Ints:
+    """Return the keys of one ranking, from a product that also serves the others that have been reserved."""
+    reserved = list(train.wanted["cosines"])
+    if reserved and train.wanted["k"] and not candidates.suits_tree(train.n, train.d):
+        reserved.append(ByDistance(candidate_count(train, _reserved(train, queries))))
+    if len(reserved) > 1 and ranking in reserved and not queries.is_shifted:
+        return _all_candidates(train, queries, frozenset(reserved))[ranking]
+    return candidates.from_products(train, queries, [ranking])[0]
+
+
+@query_fact
+def _all_candidates(train: Training, queries: Queries, rankings: frozenset[Ranking]) -> dict[Ranking, Ints]:
+    ordered = list(rankings)
+    return dict(zip(ordered, candidates.from_products(train, queries, ordered), strict=True))
+
+
+def _reserved(train: Training, queries: Queries) -> int:
+    """Return the most neighbours that are wanted; for training rows one more, so that each can leave itself out."""
+    return min(train.n, max(train.wanted["k"], default=0) + queries.are_training_rows)
+
+
+def _most_others(train: Training, k: int) -> int:
+    return min(train.n - 1, max(k, max(train.wanted["k"], default=0)))
+
+
+def _rooted(found: Nearest) -> Neighbours:
+    return Neighbours(np.sqrt(found.squared, out=found.squared), found.rows)
 
 
 @query_fact
 def _query_table(train: Training, queries: Queries, k: int) -> Neighbours:
-    return _search(train, queries, k, np.full(len(queries.rows), -1))
+    return _rooted(_search(train, queries, k))
 
 
 @fact
 def _own_table(train: Training, k: int) -> Neighbours:
-    return _search(train, Queries(train.rows), k, np.arange(train.n))
+    if not k:
+        return Neighbours(np.empty((train.n, 0)), np.empty((train.n, 0), np.int64))
+    queries = Queries(train.source)
+    count = candidate_count(train, k)
+    if candidates.suits_tree(train.n, train.d):
+        keys = candidates.from_tree(train, queries, count)
+    else:
+        keys = candidates.among_training(train, count)
+    distance, rows = _rooted(_settle(train, queries, keys, k, np.arange(train.n)))
+    return Neighbours(distance[0], rows[0])
 
 
-def _search(train: Training, queries: Queries, k: int, selves: Ints) -> Neighbours:
-    """Find each query's neighbours, leaving out the training row that `selves` names for it."""
-    tree = candidates.suits_tree(train.n, train.d)
-    count = min(train.n, k + 2 if tree else k + 4 + k // 10 + train.d // 1000)
-    keys = (candidates.from_tree if tree else candidates.from_products)(train, queries, count)
-    found, doubtful = _measure(train, queries, keys, k, selves)
-    while doubtful.any():
-        count = min(train.n, 4 * count) if tree else train.n
-        for s, shift in enumerate(queries.shifts):
-            unsettled = np.flatnonzero(doubtful[s])
-            for block in blocks(len(unsettled), 2**22 // count):
-                chosen = unsettled[block]
-                again = Queries(queries.rows[chosen] + shift)
-                keys = candidates.from_tree(train, again, count) if tree else candidates.all_in_float64(train, again)
-                better, doubtful[s, chosen] = _measure(train, again, keys, k, selves[chosen])
-                found.distance[s, chosen], found.rows[s, chosen] = better
+@fact
+def _own_table_with_selves(train: Training, k: int) -> Neighbours:
+    distance, rows = _own_table(train, k)
+    return Neighbours(np.hstack([np.zeros((train.n, 1)), distance]), np.hstack([np.arange(train.n)[:, None], rows]))
+
+
+def _search(train: Training, queries: Queries, k: int) -> Nearest:
+    count = candidate_count(train, k)
+    if candidates.suits_tree(train.n, train.d):
+        keys = candidates.from_tree(train, queries, count)
+    else:
+        keys = shared_candidates(train, queries, ByDistance(count))
+    return _settle(train, queries, keys, k, np.full(queries.n, -1))
+
+
+def _settle(train: Training, queries: Queries, keys: Ints, k: int, selves: Ints) -> Nearest:
+    """Measure the candidates, but for the row that `selves` names, and search again where they do not suffice."""
+    found, settled = nearest_candidates(train, queries, keys, k, selves)
+    unsettled = settled.size - np.count_nonzero(settled)
+    by_kind = unsettled >= _WORTH_SORTING and copies(train).distinct.n < train.n
+    count = keys.shape[2]
+    while not settled.all():
+        count = min(train.n, count * (4 if candidates.suits_tree(train.n, train.d) else 16))
+        for s, offset in enumerate(queries.offsets):
+            pending = np.flatnonzero(~settled[s])
+            for block in blocks(len(pending), 2**22 // (count + candidates.TILE + train.d)):
+                chosen = pending[block]
+                again = Queries(queries.take(chosen) + offset)
+                if by_kind:
+                    better = _search_distinct(train, again, k, selves[chosen])
+                    settled[s, chosen] = True
+                else:
+                    better, settled[s, chosen] = _search_widely(train, again, k, selves[chosen], count)
+                found.squared[s, chosen] = better.squared
+                found.rows[s, chosen] = better.rows
     return found
 
 
-def _measure(
-    train: Training, queries: Queries, keys: Ints, k: int, selves: Ints
-) -> tuple[Neighbours, NDArray[np.bool_]]:
-    shape, units = keys.shape[:2], candidates.scale(train)
-    found, doubtful = Neighbours(np.empty((*shape, k)), np.empty((*shape, k), np.int64)), np.empty(shape, bool)
-    by_rows(
-        lambda part: _fill(
-            queries.rows, queries.shifts, train.rows, keys, units, selves, part.start, part.stop, *found, doubtful
-        ),
-        shape[1],
-        width=shape[0] * k * (train.d + 20),
-    )
-    np.sqrt(found.distance, out=found.distance)
-    return found, doubtful
+def _search_distinct(train: Training, queries: Queries, k: int, selves: Ints) -> Nearest:
+    """Search one row of each kind: copies tie, so no bound can tell them apart."""
+    kinds = copies(train)
+    return with_copies(kinds, _search(kinds.distinct, queries, min(k + 1, kinds.distinct.n)), k, selves)
 
 
-@compiled(
-    "void(in(f8, 2), in(f8, 1), in(f8, 2), in(i8, 3), f8, in(i8, 1), i8, i8, f8[:, :, ::1], i8[:, :, ::1], b1[:, ::1])",
-    reorder=True,
-)
-def _fill(
-    queries: Floats,
-    shifts: Floats,
-    train: Floats,
-    keys: Ints,
-    scale: float,
-    selves: Ints,
-    start: int,
-    stop: int,
-    squared: Floats,
-    rows: Ints,
-    doubtful: NDArray[np.bool_],
-) -> None:
-    k, d = squared.shape[2], train.shape[1]
-    query = np.empty(d)
-    for i in range(start, stop):
-        for s in range(len(shifts)):
-            for j in range(d):
-                query[j] = queries[i, j] + shifts[s]
-            size, settled = 0, keys.shape[2] == len(train)
-            for c in range(keys.shape[2]):
-                bound, row = np.int32(keys[s, i, c] >> 32).view(np.float32), keys[s, i, c] & 0xFFFFFFFF
-                if size == k and bound > squared[s, i, k - 1] * scale * scale:
-                    settled = True
-                    break
-                if row == selves[i]:
-                    continue
-                total = 0.0
-                for j in range(d):
-                    gap = query[j] - train[row, j]
-                    total += gap * gap
-                place = size
-                while place and (squared[s, i, place - 1], rows[s, i, place - 1]) > (total, row):
-                    if place < k:
-                        squared[s, i, place], rows[s, i, place] = squared[s, i, place - 1], rows[s, i, place - 1]
-                    place -= 1
-                if place < k:
-                    squared[s, i, place], rows[s, i, place] = total, row
-                size = min(size + 1, k)
-            doubtful[s, i] = not settled
+def _search_widely(train: Training, queries: Queries, k: int, selves: Ints, count: int) -> tuple[Nearest, Bools]:
+    find = candidates.from_tree if candidates.suits_tree(train.n, train.d) else candidates.from_float64
+    return nearest_candidates(train, queries, find(train, queries, count), k, selves)

@@ -1,34 +1,61 @@
-"""Distances to the training mean and to the training rows' bounding box."""
+"""Distances to the training mean."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from annotated_types import Gt
 
-from oodsweep._core.arrays import Floats
-from oodsweep._core.compiled import compiled
-from oodsweep.detectors._kernels.columns import box_gaps, extremes, moments, point_gaps, precision, scaled_gaps_without
+from oodsweep._core.arrays import ALL, Chosen, Floats
+from oodsweep.detectors._kernels.centres import FEW_CENTRES, centres_work, squared_to_centres
+from oodsweep.detectors._kernels.columns import means, moments, precision
+from oodsweep.detectors._kernels.gaps import minkowski_distances, point_gaps, scaled_gaps_without
 from oodsweep.detectors.measure import Measure, Size, Work
-from oodsweep.detectors.rows import Queries, Training, map_rows
+from oodsweep.detectors.measures.boxes import BoxDistance, BoxFraction  # noqa: F401
+from oodsweep.detectors.rows import Queries, Training
+
+
+def _stretch(train: Training) -> float:
+    """Return how much farther a training row is from the mean of the others than from that of all."""
+    return train.n / (train.n - 1)
 
 
 class _ToMean(Measure):
-    def loo(self, train: Training) -> Floats:
-        return self.own(train) * (train.n / (train.n - 1))  # x - mean of the others = n / (n - 1) (x - mean)
+    def loo(self, train: Training, chosen: Chosen = ALL) -> Floats:
+        return self.scores(train, train.queries(chosen))[0] * _stretch(train)
 
 
 class EuclideanDistance(_ToMean):
-    """Euclidean distance to the training mean."""
+    """Euclidean distance to the training mean.
+
+    References
+    ----------
+    S. Datko, Open-set classification of high-dimensional data, 2024.
+    """
 
     name = "ed"
 
     def scores(self, train: Training, queries: Queries) -> Floats:
         return np.sqrt(point_gaps(queries, moments(train).mean, 2))
 
+    def class_scores(self, trains: Sequence[Training], queries: Queries) -> Floats:
+        if len(trains) < FEW_CENTRES:
+            return super().class_scores(trains, queries)
+        squared = squared_to_centres(queries, means(trains))
+        return np.sqrt(squared, out=squared)
+
+    def work(self, size: Size) -> Work:
+        return {self.name: centres_work(size)}
+
 
 class ManhattanDistance(_ToMean):
-    """Manhattan distance to the training mean."""
+    """Manhattan distance to the training mean.
+
+    References
+    ----------
+    S. Datko, Open-set classification of high-dimensional data, 2024.
+    """
 
     name = "manhattan"
 
@@ -36,84 +63,54 @@ class ManhattanDistance(_ToMean):
         return point_gaps(queries, moments(train).mean, 1)
 
 
-@compiled("void(in(f8, 2), in(f8, 1), f8[:, ::1], f8[::1])")
-def _scale_gaps(rows: Floats, mean: Floats, gaps: Floats, largest: Floats) -> None:
-    """Measure each row's gaps to the mean in units of the largest, so that no power of them overflows."""
-    for i in range(len(rows)):
-        bits: Any = 0  # which order as the gaps do, and whose maximum vectorises
-        for j in range(len(mean)):
-            gaps[i, j] = abs(rows[i, j] - mean[j])
-            bits = max(bits, np.float64(gaps[i, j]).view(np.int64))
-        largest[i] = max(np.int64(bits).view(np.float64), 1e-300)
-        unit = 1 / largest[i]
-        for j in range(len(mean)):
-            gaps[i, j] *= unit
-
-
 @dataclass(kw_only=True, repr=False, eq=False)
 class MinkowskiDistance(_ToMean):
-    """Minkowski distance of order p to the training mean."""
+    """Minkowski distance of order p to the training mean.
+
+    Parameters
+    ----------
+    p : float
+        The order: 1 is the Manhattan distance, and 2 the Euclidean.
+
+    References
+    ----------
+    S. Datko, Open-set classification of high-dimensional data, 2024.
+    """
 
     name = "minkowski"
     p: Annotated[float, Gt(0)] = 3.0
 
     def scores(self, train: Training, queries: Queries) -> Floats:
-        mean = moments(train).mean
-
-        def distance(rows: Floats) -> Floats:
-            _scale_gaps(rows, mean, gaps := np.empty_like(rows), largest := np.empty(len(rows)))
-            # A product of a few factors is much faster than a power.
-            factors = [gaps] * int(self.p) if self.p in (1, 2, 3, 4) else [np.power(gaps, self.p, out=gaps)]
-            return largest * np.einsum(",".join(["ij"] * len(factors)) + "->i", *factors) ** (1 / self.p)
-
-        return map_rows(distance, queries)
+        return minkowski_distances(queries, moments(train).mean, self.p)
 
     def work(self, size: Size) -> Work:
         return {self.p: (5e-9 * size.d * (2 * size.n + size.scores), 0)}
 
 
 class StandardizedEuclidean(Measure):
-    """Euclidean distance to the training mean, each column in units of its deviation."""
+    """Euclidean distance to the training mean, each column in units of its deviation.
+
+    A constant column takes the smallest deviation of the others.
+
+    References
+    ----------
+    S. Datko, Open-set classification of high-dimensional data, 2024.
+    """
 
     name = "sed"
 
     def scores(self, train: Training, queries: Queries) -> Floats:
         return np.sqrt(point_gaps(queries, moments(train).mean, 2, precision(train)))
 
-    def loo(self, train: Training) -> Floats:
+    def class_scores(self, trains: Sequence[Training], queries: Queries) -> Floats:
+        if len(trains) < FEW_CENTRES:
+            return super().class_scores(trains, queries)
+        squared = squared_to_centres(queries, means(trains), np.array([precision(train) for train in trains]))
+        return np.sqrt(squared, out=squared)
+
+    def loo(self, train: Training, chosen: Chosen = ALL) -> Floats:
         mean = moments(train).mean
-        return np.sqrt(scaled_gaps_without(train, mean, mean)) * (train.n / (train.n - 1))
+        return np.sqrt(scaled_gaps_without(train, chosen, mean, mean)) * _stretch(train)
 
-
-class BoxFraction(Measure):
-    """Share of the coordinates that lie outside the training range."""
-
-    name = "minmax_fraction"
-
-    def scores(self, train: Training, queries: Queries) -> Floats:
-        low, _, _, high = extremes(train)
-        return box_gaps(queries, low, high) / train.d
-
-    def own(self, train: Training) -> Floats:
-        return np.zeros(train.n)
-
-    def loo(self, train: Training) -> Floats:
-        _, low, high, _ = extremes(train)  # only the row that holds an extreme is outside the runners-up
-        return box_gaps(Queries(train.rows), low, high)[0] / train.d
-
-
-class BoxDistance(Measure):
-    """Distance to the training rows' bounding box, each column in units of its deviation."""
-
-    name = "minmax_distance"
-
-    def scores(self, train: Training, queries: Queries) -> Floats:
-        low, _, _, high = extremes(train)
-        return np.sqrt(box_gaps(queries, low, high, precision(train)))
-
-    def own(self, train: Training) -> Floats:
-        return np.zeros(train.n)
-
-    def loo(self, train: Training) -> Floats:
-        _, low, high, _ = extremes(train)
-        return np.sqrt(scaled_gaps_without(train, low, high))
+    def work(self, size: Size) -> Work:
+        return {self.name: centres_work(size, products=2)}

@@ -1,110 +1,135 @@
 """Mahalanobis distances: to a class's own Gaussian, with a pooled covariance, and relative to all rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from oodsweep._core.arrays import Floats
-from oodsweep.detectors._kernels.columns import moments
-from oodsweep.detectors._kernels.gaussians import FittedGaussian, Shrinkage, class_gaussian, own_gaussian
-from oodsweep.detectors.facts import fact, query_fact
-from oodsweep.detectors.measure import FLOP, Measure, Size, Work
+from oodsweep._core.arrays import ALL, Chosen, Floats
+from oodsweep.detectors._kernels.columns import means, moments
+from oodsweep.detectors._kernels.gaussians import (
+    FittedGaussian,
+    Shrinkage,
+    class_gaussian,
+    gaussian_work,
+    own_gaussian,
+    own_squared,
+    squared_from_centre,
+)
+from oodsweep.detectors.measure import Measure, Size, Work
 from oodsweep.detectors.rows import Queries, Training
-
-
-@fact
-def _own_squared(train: Training, model: FittedGaussian) -> Floats:
-    return model.squared(Queries(train.rows), moments(train).mean)[0]
-
-
-@query_fact
-def _squared_from_centre(model: FittedGaussian, queries: Queries) -> Floats:
-    return model.squared(queries, model.scatter.centre)
+from oodsweep.errors import UndefinedError
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Mahalanobis(Measure):
-    """Mahalanobis distance under the class's own covariance."""
+    """Mahalanobis distance under the class's own covariance.
+
+    Parameters
+    ----------
+    shrinkage : float or "ledoit-wolf"
+        How far, from 0 to 1, the covariance moves towards a multiple of the identity, or the rule that chooses this.
+        Without it the measure is undefined for a singular covariance, as with no more rows than columns.
+
+    References
+    ----------
+    P. C. Mahalanobis, On the generalised distance in statistics, 1936.
+    O. Ledoit and M. Wolf, A well-conditioned estimator for large-dimensional covariance matrices, 2004.
+    """
 
     name = "md"
     family = "gaussian"
-    pooled: ClassVar[bool] = False
+    shares_covariance: ClassVar[bool] = False
     shrinkage: Shrinkage = 0.0
 
     def is_affine_invariant(self) -> bool:
         return not (self.shrinkage or self.normalize)
 
     def _model(self, train: Training) -> FittedGaussian:
-        if self.pooled and train.classes:
+        if not self.shares_covariance:
+            return own_gaussian(train, 1, self.shrinkage)
+        if train.classes:
             return class_gaussian(train.classes, False, self.shrinkage)
-        return own_gaussian(train, 0 if self.pooled else 1, self.shrinkage)
+        return own_gaussian(train, 0, self.shrinkage)
 
-    def _squared(self, train: Training, queries: Queries) -> Floats:
+    def _squared_without(self, train: Training, chosen: Chosen) -> Floats:
         model = self._model(train)
-        if self.pooled and train.classes:
-            return model.squared_among_classes(queries, moments(train).mean)
-        return _squared_from_centre(model, queries)
-
-    def _squared_without(self, train: Training) -> Floats:
-        model = self._model(train)
-        return model.squared_without(train, moments(train).mean, train.n, _own_squared(train, model))
+        squared = own_squared(train, model, chosen)
+        return model.squared_without(train.queries(chosen), moments(train).mean, train.n, squared)
 
     def scores(self, train: Training, queries: Queries) -> Floats:
-        return np.sqrt(self._squared(train, queries))
+        return np.sqrt(squared_from_centre(self._model(train), queries))
 
     def own(self, train: Training) -> Floats:
-        return np.sqrt(_own_squared(train, self._model(train)))
+        return np.sqrt(own_squared(train, self._model(train)))
 
-    def loo(self, train: Training) -> Floats:
-        return np.sqrt(self._squared_without(train))
+    def loo(self, train: Training, chosen: Chosen = ALL) -> Floats:
+        return np.sqrt(self._squared_without(train, chosen))
 
     def work(self, size: Size) -> Work:
-        n, d, queries, _, _ = size
-        sharing = size.classes if self.pooled else 1
-        if n * sharing <= d and not self.shrinkage:
-            return {}
-        factors = 2 if self.shrinkage else 1
-        per_row = 1.2 * FLOP * d * d + 3e-9 * d
-        return {
-            "scatter": (n * per_row, 8 * d * d + 2e7),
-            (self.pooled, self.shrinkage): (
-                factors * (n * per_row + 1.5 * FLOP * d**3 / sharing + 1e-4)
-                + queries * (per_row / sharing + 5e-10 * d),
-                8 * d * d * factors,
-            ),
-        }
+        return gaussian_work(size, self.shrinkage, "within" if self.shares_covariance else "own")
 
 
 class PooledMahalanobis(Mahalanobis):
-    """Mahalanobis distance under the covariance within all classes."""
+    """Mahalanobis distance under the covariance within all classes.
+
+    References
+    ----------
+    K. Lee, K. Lee, H. Lee and J. Shin, A simple unified framework for detecting out-of-distribution samples and
+    adversarial attacks, 2018.
+    """
 
     name = "mdp"
-    pooled = True
+    shares_covariance = True
+
+    def _squared(self, trains: Sequence[Training], queries: Queries) -> Floats:
+        """Return the squared distances to several classes, as (classes * shifts, rows)."""
+        return self._model(trains[0]).squared_to_means(queries, means(trains)).reshape(-1, queries.n)
+
+    def scores(self, train: Training, queries: Queries) -> Floats:
+        return self.class_scores([train], queries)
+
+    def class_scores(self, trains: Sequence[Training], queries: Queries) -> Floats:
+        if not trains[0].classes:
+            return super().scores(trains[0], queries)
+        squared = self._squared(trains, queries)
+        return np.sqrt(squared, out=squared)
 
 
 class RelativeMahalanobis(PooledMahalanobis):
-    """Squared mdp minus the squared distance under one Gaussian of all rows; 0 if there is only one class."""
+    """Squared mdp minus the squared distance under one Gaussian of all rows; it needs two classes or more.
+
+    References
+    ----------
+    J. Ren, S. Fort, J. Liu, A. G. Roy, S. Padhy and B. Lakshminarayanan, A simple fix to Mahalanobis distance for
+    improving near-OOD detection, 2021.
+    """
 
     name = "rmd"
+    version = 2
 
-    def _background(self, train: Training) -> FittedGaussian | None:
-        self._model(train)  # with one class the two terms cancel, but only where they are defined
-        return class_gaussian(train.classes, True, self.shrinkage) if train.classes else None
+    def _background(self, train: Training) -> FittedGaussian:
+        if not train.classes:
+            raise UndefinedError("with one class, rmd's two distances cancel; it needs rows of several classes")
+        return class_gaussian(train.classes, True, self.shrinkage)
 
-    def scores(self, train: Training, queries: Queries) -> Floats:
-        if (background := self._background(train)) is None:
-            return np.zeros((len(queries.shifts), len(queries.rows)))
-        return self._squared(train, queries) - _squared_from_centre(background, queries)
+    def class_scores(self, trains: Sequence[Training], queries: Queries) -> Floats:
+        background = squared_from_centre(self._background(trains[0]), queries)
+        squared = self._squared(trains, queries)
+        squared -= background
+        return squared
 
     def own(self, train: Training) -> Floats:
-        return self.scores(train, Queries(train.rows))[0]
+        background = squared_from_centre(self._background(train), train.queries())[0]
+        return own_squared(train, self._model(train)) - background
 
-    def loo(self, train: Training) -> Floats:
-        within = self._squared_without(train)
-        if (background := self._background(train)) is None:
-            return np.zeros(train.n)
-        centre, count = background.scatter.centre, background.scatter.count
-        return within - background.squared_without(
-            train, centre, count, background.squared(Queries(train.rows), centre)[0]
-        )
+    def loo(self, train: Training, chosen: Chosen = ALL) -> Floats:
+        background = self._background(train)
+        rows = train.queries(chosen)
+        squared = squared_from_centre(background, rows)[0]
+        without = background.squared_without(rows, background.scatter.centre, background.scatter.count, squared)
+        return self._squared_without(train, chosen) - without
+
+    def work(self, size: Size) -> Work:
+        return super().work(size) | gaussian_work(size, self.shrinkage, "total") if size.classes > 1 else {}

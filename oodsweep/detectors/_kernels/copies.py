@@ -1,0 +1,51 @@
+"""Training rows that are copies of each other."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from oodsweep._core.arrays import Ints
+from oodsweep.detectors.facts import fact
+from oodsweep.detectors.rows import Training
+
+
+class Copies(NamedTuple):
+    """The training rows by kind. Kinds are numbered in the order in which they first occur."""
+
+    distinct: Training
+    """One row of each kind."""
+    kinds: Ints
+    """The kind of each training row."""
+    members: Ints
+    """The training rows, ordered by kind and then by index."""
+    starts: Ints
+    """Where each kind begins in `members`, and where the last ends."""
+
+
+def _digests(train: Training) -> Iterator[bytes]:
+    for _, rows in train.blocks(256):
+        for row in rows + 0.0:  # which turns -0.0 into 0.0
+            yield hashlib.sha256(row).digest()
+
+
+@fact
+def copies(train: Training) -> Copies:
+    """Sort the training rows into kinds of equal rows."""
+    numbers: dict[bytes, int] = {}
+    kinds = np.array([numbers.setdefault(digest, len(numbers)) for digest in _digests(train)])
+    members = np.argsort(kinds, kind="stable")
+    starts = np.searchsorted(kinds[members], np.arange(len(numbers) + 1))
+    return Copies(train.subset(members[starts[:-1]]), kinds, members, starts)
+
+
+@fact
+def has_distinct_rows(train: Training, count: int) -> bool:
+    """Say whether there are at least `count` different training rows."""
+    seen = set()
+    for digest in _digests(train):
+        seen.add(digest)
+        if len(seen) == count:
+            return True
+    return False
