@@ -5,6 +5,7 @@ import time
 import typer
 
 from oodsweep.cli.runs import ClusterFile, Folder, NoFuse, Out, StudyPath, print_outcome
+from oodsweep.errors import RunError
 
 app = typer.Typer()
 
@@ -16,7 +17,8 @@ def submit(study: StudyPath, out: Out = None, cluster: ClusterFile = None, no_fu
     from oodsweep.sweep.submission import submit_study
 
     loaded, folder, site = open_run(study, out, cluster)
-    if job := submit_study(loaded, study.parent, folder, site, fuse=not no_fuse):
+    job = submit_study(loaded, study.parent, folder, site, fuse=not no_fuse)
+    if job:
         print(f"Submitted the driver as job {job}. Next: oodsweep status {folder.path}")
     else:
         print(f"Nothing to compute, so no job was submitted. Dataset: {folder.store}")
@@ -28,25 +30,28 @@ def cancel(folder: Folder) -> None:
     from oodsweep.results.store.folder import RunFolder
     from oodsweep.sweep.jobs import cancel_run
 
-    driver, jobs = cancel_run(RunFolder(folder))
+    driver, jobs, queue_error = cancel_run(RunFolder(folder))
     if driver:
         print(f"Stopped the driver, process {driver['pid']} on {driver['host']}.")
     if jobs:
         print(f"Cancelled jobs: {', '.join(sorted(jobs, key=int))}.")
+    if queue_error:
+        raise RunError(f"batch jobs may be left; give this command again when the queue answers. {queue_error}")
     if not driver and not jobs:
         print("Nothing was running.")
 
 
-# dask-jobqueue appends a Dask worker's options to any command that it writes.
-@app.command(hidden=True, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+@app.command(hidden=True)
 def drive(folder: Folder) -> None:
     """Run one round of a submitted study; this is what the driver job calls."""
     from oodsweep.experiments import load_study
     from oodsweep.results.store.folder import RunFolder
     from oodsweep.sweep.submission import run_round
 
-    started, paths = time.monotonic(), RunFolder(folder)
-    if isinstance(outcome := run_round(paths, load_study), str):
+    started = time.monotonic()
+    paths = RunFolder(folder)
+    outcome = run_round(paths, load_study)
+    if isinstance(outcome, str):
         print(f"Near the time limit; job {outcome} carries on.")
     else:
         print_outcome(paths, *outcome, time.monotonic() - started)

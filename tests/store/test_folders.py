@@ -2,6 +2,8 @@
 
 import io
 import shutil
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -145,3 +147,29 @@ def test_prune_keeps_a_format_1_folder_whole(cli, name):
     assert "Dropped" in cli(f"prune {name} --yes")
     shutil.rmtree(f"{name}/results.zarr")
     xr.testing.assert_equal(oodsweep.open_results(name), before)
+
+
+FRAGILE = "def f(x):\n    half = x / 2\n    return 1 / (half - 1)\n"
+
+
+def test_debug_opens_a_failed_cell_and_then_runs_the_mended_code(lab):
+    (lab.path / "lab.py").write_text(FRAGILE)
+    lab.write(cells=4)
+    lab.call("run", "--workers", 1, expect=1)
+    before = (lab.out / "memo.sqlite").read_bytes()
+    command = [sys.executable, "-m", "oodsweep", "debug", lab.out, "--pdb"]
+    session = subprocess.run(command, input="p half * 123\nq\n", capture_output=True, text=True)
+    assert session.returncode == 1
+    assert "ZeroDivisionError" in session.stderr
+    assert "x=2" in session.stdout
+    assert "123.0" in session.stdout
+    (lab.path / "lab.py").write_text(FRAGILE.replace("- 1", "+ 3"))
+    assert "value: 0.25" in lab.call("debug", "--sel", "x=2")
+    assert (lab.out / "memo.sqlite").read_bytes() == before
+
+
+def test_debug_gives_the_numbers_of_the_run(sweep, cli):
+    found = sweep(GRID | {"k": [2, 5], "detector": ["md", "knn(k=$k)"], "n": "$d + $k - 2"}, "out")
+    auroc = found.auroc.sel(k=5, h=2, seed=1, detector="knn(k=$k)").item()
+    assert f"auroc: {auroc:.6f}".rstrip("0") in cli("debug out --sel k=5 --sel h=2 --sel seed=1 --sel detector=knn")
+    assert "undefined: the covariance is singular" in cli("debug out --sel k=2 --sel detector=md")

@@ -11,30 +11,40 @@ from typing import NamedTuple
 
 import dask
 from distributed import Client, LocalCluster, Security
-from distributed.utils import get_ip_interface, silence_logging_cmgr
+from distributed.utils import get_ip_interface
 
 from oodsweep.cluster.batch.queue import KEYS_PREFIX
-from oodsweep.cluster.private import DASK_CONFIG, close_http
+from oodsweep.cluster.dask_internals import close_http, silenced
+from oodsweep.cluster.limits import raise_open_file_limit
+from oodsweep.cluster.private import DASK_CONFIG
 from oodsweep.errors import InputError
 
 
 class Endpoint(NamedTuple):
-    """A running scheduler."""
+    """A running scheduler.
+
+    Parameters
+    ----------
+    client : Client
+    address : str
+        As other nodes know it.
+    config : Path
+        A Dask configuration file that admits a worker.
+    """
 
     client: Client
     address: str
-    """As other nodes know it."""
     config: Path
-    """A Dask configuration file that admits a worker."""
 
 
 @contextmanager
 def private_scheduler(folder: Path, interface: str | None) -> Iterator[Endpoint]:
-    """Run a scheduler, with new keys in a part of `folder` that only the user can read."""
+    """Run a scheduler on an `interface`, with new keys in a part of `folder` that only the user can read."""
+    raise_open_file_limit()
     bound, announced = _hosts(interface)
     security = Security.temporary()
     with ExitStack() as stack:
-        stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
+        stack.enter_context(silenced())
         keys = stack.enter_context(tempfile.TemporaryDirectory(prefix=KEYS_PREFIX, dir=folder))
         config = _write_config(Path(keys), security)
         stack.enter_context(dask.config.set(DASK_CONFIG))
@@ -56,9 +66,10 @@ def _hosts(interface: str | None) -> tuple[str, str]:
     """Choose the address to listen on, and the one to give to the workers."""
     if interface:
         try:
-            return (address := get_ip_interface(interface)), address
+            address = get_ip_interface(interface)
         except ValueError as error:
             raise InputError(f"{error}. Set scheduler_interface in [cluster] to one of this machine's") from None
+        return address, address
     # Compute nodes resolve a login node's name to the address that they can reach, which its default route may not be.
     name = socket.gethostname()
     with suppress(OSError):
@@ -80,5 +91,6 @@ def _write_config(keys: Path, security: Security) -> Path:
         settings[f"distributed.comm.tls.{name}"] = str(file)
     nested: dict[str, object] = {}
     dask.config.set(settings, config=nested)
-    (config := keys / "dask.json").write_text(json.dumps(nested, ensure_ascii=False), encoding="utf-8")
+    config = keys / "dask.json"
+    config.write_text(json.dumps(nested, ensure_ascii=False), encoding="utf-8")
     return config

@@ -1,97 +1,67 @@
-"""Job scripts, in each scheduler's dialect. dask-jobqueue writes them, but quotes nothing."""
+"""Job scripts. They follow from the `[cluster]` table alone, so what `plan` prints is what is asked for."""
 
-import re
+import shlex
 from pathlib import Path
-from shlex import quote
-from typing import Any
-from unittest import mock
 
 from dask.utils import parse_bytes
 
+from oodsweep.cluster.batch.directives import Request, header, site_defaults
+from oodsweep.cluster.batch.logs import DRIVER_LOG, log_file
 from oodsweep.cluster.batch.options import BatchOptions, whole_minutes
-from oodsweep.cluster.batch.queue import DRIVER_LOG, Queue, Role, log_file
-
-with mock.patch("signal.signal"):  # its import would make Ctrl-C exit with 0, and fail outside the main thread
-    import dask_jobqueue
-
-_CLUSTERS: dict[str, Any] = {
-    "slurm": dask_jobqueue.SLURMCluster,
-    "pbs": dask_jobqueue.PBSCluster,
-    "sge": dask_jobqueue.SGECluster,
-    "lsf": dask_jobqueue.LSFCluster,
-    "htcondor": dask_jobqueue.HTCondorCluster,
-}
+from oodsweep.cluster.batch.queue import Queue
 
 
-def worker_script(site: BatchOptions, folder: Path, name: str, address: str, config: Path) -> str:
-    """Write the script of a job whose workers are called `name-0`, `name-1` and so on."""
-    arguments = ["--preload", "oodsweep.cluster.private", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    # A task may have all the memory, which the runner shares out; this overrides dask-jobqueue's equal shares.
-    arguments += ["--memory-limit", str(parse_bytes(site.memory))]
-    if address.startswith("tls://127.0.0.1:") and not site.interface:  # else a worker listens on every interface
+def worker_script(options: BatchOptions, folder: Path, name: str, address: str, config: Path) -> str:
+    """Write the script of a worker job.
+
+    Parameters
+    ----------
+    options : BatchOptions
+    folder : Path
+        The run folder.
+    name : str
+        That of its log. Its workers are called so too, with `-0`, `-1` and so on if there are several.
+    address : str
+        The Dask scheduler's.
+    config : Path
+        The Dask configuration that admits a worker.
+    """
+    memory = parse_bytes(options.memory)
+    arguments = ["distributed.cli.dask_worker", address, "--name", name]
+    arguments += ["--nthreads", "1", "--nworkers", str(options.cores), "--nanny", "--death-timeout", "60"]
+    arguments += ["--memory-limit", str(memory)]  # a task may have it all; the runner shares it out
+    arguments += ["--preload", "oodsweep.cluster.private", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    if options.interface:
+        arguments += ["--interface", options.interface]
+    elif address.startswith("tls://127.0.0.1:"):  # else a worker listens on every interface
         arguments += ["--host", "127.0.0.1"]
-    return _script(
-        site,
-        folder,
-        "worker",
-        name,
-        site.walltime,
-        [f"export DASK_CONFIG={quote(str(config))}"],
-        scheduler=quote(address),
-        worker_command="distributed.cli.dask_worker",
-        worker_extra_args=arguments,
-        interface=site.interface and quote(site.interface),
-        cores=site.cores,
-        processes=site.cores,
-        memory=site.memory,
-    )
+    job_name = Queue(options.kind, folder).name("worker")
+    request = Request(job_name, options.cores, options.gpus, memory, whole_minutes(options.walltime))
+    lines = [f"export DASK_CONFIG={shlex.quote(str(config))}", _python(options, arguments)]
+    return _script(options, request, log_file(folder, name), lines)
 
 
-def driver_script(site: BatchOptions, folder: Path) -> str:
-    """Write the script of a job that runs one round of a submitted study."""
-    return _script(
-        site,
-        folder,
-        "driver",
-        DRIVER_LOG,
-        site.driver_walltime or site.walltime,
-        [],
-        scheduler=quote(str(folder)),  # the first argument of the command
-        worker_command="oodsweep drive",
+def driver_script(options: BatchOptions, folder: Path) -> str:
+    """Write the script of a job that runs one round of the study that was submitted in `folder`, with `options`."""
+    request = Request(
+        name=Queue(options.kind, folder).name("driver"),
         cores=1,
-        processes=1,
-        memory=site.driver_memory,
+        gpus=0,
+        memory=parse_bytes(options.driver_memory),
+        minutes=whole_minutes(options.driver_walltime or options.walltime),
     )
+    lines = [f"export {name}={shlex.quote(value)}" for name, value in site_defaults().items()]  # for its workers
+    lines.append(_python(options, ["oodsweep", "drive", str(folder)]))
+    return _script(options, request, log_file(folder, DRIVER_LOG), lines)
 
 
-def _script(
-    site: BatchOptions, folder: Path, role: Role, name: str, walltime: str, last: list[str], **options: Any
-) -> str:
-    job_name = Queue(site.kind, folder).name(role)
-    first = [f"exec >>{quote(str(log_file(folder, name)))} 2>&1", "set -e", f"cd {quote(str(Path.cwd()))}"]
-    job = _CLUSTERS[site.kind].job_cls(
-        name=name,
-        job_name=job_name,
-        job_script_prologue=[*first, *site.setup, *last],
-        python=f"exec {quote(site.python)} -P",  # -P: a user's random.py must not shadow Python's
-        **_dialect(site, job_name, whole_minutes(walltime)),
-        **options,
+def _python(options: BatchOptions, arguments: list[str]) -> str:
+    # exec, so that signals reach Python; -P, so that a user's random.py does not shadow Python's.
+    return shlex.join(["exec", options.python, "-P", "-m", *arguments])
+
+
+def _script(options: BatchOptions, request: Request, log: Path, last_lines: list[str]) -> str:
+    first_lines = [f"exec >>{shlex.quote(str(log))} 2>&1", "set -e", shlex.join(["cd", str(Path.cwd())])]
+    return "\n".join(
+        ["#!/usr/bin/env bash", *header(options, request), "", *first_lines, *options.setup, *last_lines, ""]
     )
-    if site.kind == "htcondor":  # to which $(...) is a macro
-        return re.sub(r"(?m)^Arguments = .*", lambda line: line[0].replace("$(", "$(DOLLAR)("), job.job_script())
-    return job.job_script()
-
-
-def _dialect(site: BatchOptions, job_name: str, minutes: int) -> dict[str, Any]:
-    clock = f"{minutes // 60:02}:{minutes % 60:02}"
-    common = {"queue": site.queue, "walltime": f"{clock}:00", "job_extra_directives": list(site.directives)}
-    match site.kind:
-        case "slurm" | "pbs":
-            return common | {"queue": site.queue and quote(site.queue), "account": site.account and quote(site.account)}
-        case "sge":
-            return common | {"project": site.account}
-        case "lsf":
-            return common | {"project": site.account, "walltime": clock}
-    directives = {"getenv": "True"} | ({"accounting_group": site.account} if site.account else {})
-    directives |= {key.strip(): value.strip() for key, _, value in (line.partition("=") for line in site.directives)}
-    return {"disk": "1GB", "job_extra_directives": directives | {"batch_name": job_name}}

@@ -5,6 +5,7 @@ from typing import Any
 
 from oodsweep.results.store.blocks import Status
 from oodsweep.results.store.folder import RunFolder, read_record
+from oodsweep.results.store.layout import Layout
 from oodsweep.results.store.lock import holder
 from oodsweep.results.store.states import CellStates, read_states
 
@@ -19,12 +20,17 @@ def run_status(path: Path) -> dict[str, Any]:
     """Describe the cells of the folder at `path` and, while a driver runs, its rate, time left and running cells."""
     folder = RunFolder(path)
     with folder.open_memo() as memo:
-        found = describe(read_states(memo.layout(), memo))
+        layout = memo.layout()
+        found = describe(read_states(layout, memo))
     driver = holder(folder.lock)
     progress = read_record(folder.progress) if driver else {}
     return found | {
         "driver": {name: driver[name] for name in ("host", "pid", "job")} if driver else None,
         "cells_per_second": progress.get("cells_per_second"),
-        "running": progress.get("running", []),
+        "running": [_named(layout, **cell) for cell in progress.get("running", [])],
         "seconds_left": progress.get("seconds_left"),
     }
+
+
+def _named(layout: Layout, group: int, member: int, **rest: Any) -> dict[str, Any]:
+    return {"cell": layout.name_cell(group, member), **rest}
