@@ -25,7 +25,7 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports
 
 bench: .venv/has-bench
-	for part in sweeps estimators kernels classes scale; do $(BIN)/python benchmarks/$$part.py || exit; done
+	for part in sweeps estimators kernel_peaks classes scale; do $(BIN)/python benchmarks/$$part.py || exit; done
 
 .venv/has-core: INSTALL = .
 .venv/has-dev: INSTALL = .[dev]
