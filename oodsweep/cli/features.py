@@ -1,9 +1,10 @@
 """Commands that make feature files."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +12,9 @@ from oodsweep.errors import InputError, import_extra
 
 if TYPE_CHECKING:
     import numpy as np
+
+    from oodsweep.generators.encoders import Encoder
+    from oodsweep.generators.files import Features
 
 app = typer.Typer()
 
@@ -30,7 +34,8 @@ def embed(
         str,
         typer.Option(
             metavar="NAME",
-            help="tfidf, doc2vec, fasttext, timm/NAME, open_clip/ARCHITECTURE/WEIGHTS or a transformers model.",
+            help="tfidf, doc2vec, fasttext, timm/NAME, open_clip/ARCHITECTURE/WEIGHTS, or a transformers or"
+            " sentence-transformers model.",
         ),
     ],
     out: Annotated[Path, typer.Option(help="An .npz file, or a folder that gets one for each input.")],
@@ -60,8 +65,9 @@ def embed(
         print(f"Fitted {model} on {fit}. Other texts are comparable only if embedded with --fit {fit}")
     for path, target in targets.items():
         rows = encoders.embed(encoder, corpora[path], batch_size=batch_size, progress=_progress(path.name))
-        write_features(target, rows, corpora[path].labels, space=encoder.space)
+        write_features(target, rows, corpora[path].labels, space=encoder.space, fitted_classes=encoder.fitted_classes)
         print(_written(target, rows.shape, labelled=corpora[path].labels is not None))
+    _write_head(encoder, list(targets.values()), corpora[fit].labels)
 
 
 @app.command()
@@ -86,38 +92,80 @@ def train_subspaces(
     from oodsweep.generators._formats.faults import naming_file
     from oodsweep.generators.class_labels import is_known
     from oodsweep.generators.energy import energy_shares
-    from oodsweep.generators.files import FeatureFile, check_same_space, read_features, write_features
+    from oodsweep.generators.files import write_features
 
     targets = _targets([train, *others], out)
-    source = FeatureFile(train, labels=labels)
-    files = {train: read_features(source)}
-    files |= {path: read_features(FeatureFile(path, labels=None if source.labels_path else labels)) for path in others}
-    check_same_space(files)
-    for path, features in files.items():
-        if features.rows.ndim != 2:
-            raise InputError(f"{path}: is sampled already; give the features that it was made from")
-    rows, classes = files[train].rows, files[train].labels
-    if classes is None:
+    files = _read_plain_features(train, others, labels)
+    training = files[train]
+    if training.labels is None:
         raise InputError(f"{train}: has no labels to train on; name them with --labels")
     with naming_file(train):
-        known = is_known(classes, hold_out or ())
+        known = is_known(training.labels, hold_out or ())
+    rows = training.rows[known]
+    classes = training.labels[known]
 
     import_extra("torch", "torch")
     from oodsweep.generators import subspaces
 
     network = subspaces.train_network(
-        rows[known], classes[known], dim=dim, dropout=dropout, epochs=epochs, seed=seed, progress=_progress("Training")
+        rows, classes, dim=dim, dropout=dropout, epochs=epochs, seed=seed, progress=_progress("Training")
     )
-    learned = subspaces.plain_features(network, rows)
-    _print_energy(
-        before=energy_shares(rows[known], classes[known]), after=energy_shares(learned[known], classes[known])
-    )
+    learned = subspaces.plain_features(network, training.rows)
+    _print_energy(before=energy_shares(rows, classes), after=energy_shares(learned[known], classes))
+    # What the input features were learnt from is still in the output.
+    fitted_classes = sorted({*classes.tolist(), *training.fitted_classes})
     for path, features in files.items():
-        made = (
-            learned if path == train else subspaces.sample_features(network, features.rows, samples=samples, seed=seed)
-        )
-        write_features(targets[path], made, features.labels, space=network.space)
+        made = learned
+        if path != train:
+            made = subspaces.sample_features(network, features.rows, samples=samples, seed=seed)
+        provenance: dict[str, Any] = {"space": network.space, "fitted_classes": fitted_classes}
+        write_features(targets[path], made, features.labels, trained_on=path == train, **provenance)
         print(_written(targets[path], made.shape, labelled=features.labels is not None))
+
+
+def _read_plain_features(train: Path, others: list[Path], labels: str | None) -> "dict[Path, Features]":
+    from oodsweep.generators.files import FeatureFile, check_same_space, read_features
+    from oodsweep.generators.leaks import count_shared_rows
+
+    source = FeatureFile(train, labels=labels)
+    files = {train: read_features(source)}
+    for path in others:
+        files[path] = read_features(FeatureFile(path, labels=None if source.labels_path else labels), like=files[train])
+    check_same_space(files)
+    for path, features in files.items():
+        print(f"{path}: {features.summary}")
+        if features.rows.ndim != 2:
+            raise InputError(f"{path}: is sampled already; give the features that it was made from")
+    for path in others:  # once rows are sampled, a study can no longer see that they were trained on
+        count_shared_rows(train, files[train].rows, path, files[path].rows)
+    return files
+
+
+def _write_head(encoder: "Encoder", written: list[Path], labels: "np.ndarray | None") -> None:
+    """Write the model's classifier, if it has one, beside its features."""
+    from oodsweep.generators.class_labels import label_text
+    from oodsweep.generators.heads import write_head
+
+    classifier = encoder.model.classifier
+    if classifier is None:
+        return
+    names = [label_text(name) for name in classifier.names]
+    names_the_classes = labels is not None and set(labels.tolist()) <= set(names) and len(set(names)) == len(names)
+    path = _head_path(written, encoder.space)
+    classes = names if names_the_classes else None
+    write_head(path, classifier.weight, classifier.bias, classes=classes, space=encoder.space)
+    print(f"Wrote {path}: the model's classifier, of {len(classifier.weight)} classes")
+
+
+def _head_path(written: list[Path], space: str) -> Path:
+    """Choose head.npz, unless that would overwrite something other than this model's head."""
+    from oodsweep.generators.heads import read_head
+
+    path = written[0].with_name("head.npz")
+    with suppress(InputError):
+        if not path.exists() or read_head(path).space == space:
+            return path
+    return written[0].with_suffix(".head.npz")
 
 
 def _targets(inputs: list[Path], out: Path) -> dict[Path, Path]:

@@ -2,12 +2,24 @@
 
 import numpy as np
 
+__all__ = ["energy_shares"]
+
 
 def energy_shares(rows: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
     """Give each class's share of energy along its singular vectors, largest first. The rows are not centred.
 
-    A class of zero rows has no energy to share, and gets NaN.
+    Parameters
+    ----------
+    rows : ndarray of shape (n, d)
+    labels : ndarray of shape (n,)
 
+    Returns
+    -------
+    dict
+        The shares of each class. A class whose rows are all zero has no energy to share, and gets NaN.
+
+    Examples
+    --------
     >>> rows = np.array([[1, 1], [-2, -2], [3, 0], [0, 1]])
     >>> shares = energy_shares(rows, np.array(["line", "line", "cross", "cross"]))
     >>> shares["line"].round(6), shares["cross"].round(6)

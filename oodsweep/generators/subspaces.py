@@ -13,12 +13,26 @@ from torch import Tensor, nn
 
 from oodsweep.errors import InputError
 
+__all__ = ["DropoutNetwork", "SubspaceHead", "plain_features", "sample_features", "subspace_loss", "train_network"]
+
 _TRAINING_BATCH = 128
 _SAMPLING_BATCH = 4096
 
 
 class SubspaceHead(nn.Module):
-    """A last layer with frozen orthonormal rows and no bias. It returns |cos| between a feature and each row."""
+    """A last layer with frozen orthonormal rows and no bias. It returns |cos| between a feature and each row.
+
+    Parameters
+    ----------
+    dim : int
+        The width of the features.
+    classes : int
+        How many there are; at most `dim`.
+
+    References
+    ----------
+    Zaeemzadeh et al. (2021), Out-of-Distribution Detection Using Union of 1-Dimensional Subspaces.
+    """
 
     directions: Tensor
 
@@ -33,12 +47,30 @@ class SubspaceHead(nn.Module):
 
 
 def subspace_loss(cosines: Tensor, targets: Tensor) -> Tensor:
-    """Cross-entropy on the softmax of the head's output."""
+    """Cross-entropy on the softmax of the head's output.
+
+    Parameters
+    ----------
+    cosines : Tensor of shape (n, classes)
+        What a `SubspaceHead` returns.
+    targets : Tensor of shape (n,)
+        The number of each row's class.
+    """
     return nn.functional.cross_entropy(cosines, targets)
 
 
 class DropoutNetwork(nn.Module):
-    """A backbone for ready-made features: one hidden layer with dropout, scaled to the training rows."""
+    """A backbone for ready-made features: one hidden layer with dropout, scaled to the training rows.
+
+    Parameters
+    ----------
+    train : Tensor of shape (n, d)
+        The training rows, which give the mean and the scale.
+    dim : int
+        The width of the output. The hidden layer is four times as wide.
+    dropout : float
+        The share of hidden units dropped.
+    """
 
     mean: Tensor
     scale: Tensor
@@ -73,14 +105,32 @@ def train_network(
     seed: int = 0,
     progress: Callable[[range], Iterable[int]] = iter,
 ) -> DropoutNetwork:
-    """Train a `DropoutNetwork` under a `SubspaceHead`. `dim` is 64, or the number of classes if that is more."""
+    """Train a `DropoutNetwork` under a `SubspaceHead`.
+
+    Parameters
+    ----------
+    rows : ndarray of shape (n, d)
+    labels : ndarray of shape (n,)
+    dim : int, optional
+        The width of the features: by default 64, or the number of classes if that is more.
+    dropout : float
+        The share of hidden units dropped.
+    epochs : int
+        Passes over the rows.
+    seed : int
+        Seeds the weights, the batches and the dropout.
+    progress : callable
+        Wraps the loop over the epochs, as `rich.progress.track` does.
+    """
     classes, codes = np.unique(labels, return_inverse=True)
     if len(classes) < 2 or (rows == rows[0]).all():
         raise InputError("training needs at least two classes, and rows that differ")
-    inputs, targets = _tensor(rows), torch.tensor(codes)
+    inputs = _tensor(rows)
+    targets = torch.tensor(codes)
     dim = dim or max(64, len(classes))
     with _seeded(seed):
-        network, head = DropoutNetwork(inputs, dim=dim, dropout=dropout), SubspaceHead(dim, len(classes))
+        network = DropoutNetwork(inputs, dim=dim, dropout=dropout)
+        head = SubspaceHead(dim, len(classes))
         optimizer = torch.optim.AdamW(network.parameters())
         for _ in progress(range(epochs)):
             for batch in torch.randperm(len(inputs)).split(_TRAINING_BATCH):
@@ -92,14 +142,32 @@ def train_network(
 
 @torch.inference_mode()
 def plain_features(network: nn.Module, rows: np.ndarray) -> np.ndarray:
-    """Return (n, d) features, with dropout off."""
+    """Return (n, d) features, with dropout off.
+
+    Parameters
+    ----------
+    network : torch.nn.Module
+    rows : ndarray
+        Its inputs, one for each of the n rows.
+    """
     network.eval()
     return torch.cat([network(batch) for batch in _tensor(rows).split(_SAMPLING_BATCH)]).numpy()
 
 
 @torch.inference_mode()
 def sample_features(network: nn.Module, rows: np.ndarray, *, samples: int = 50, seed: int = 0) -> np.ndarray:
-    """Return (n, d, samples) features. Dropout alone is on, so batch normalisation keeps its statistics."""
+    """Return (n, d, samples) features. Dropout alone is on, so batch normalisation keeps its statistics.
+
+    Parameters
+    ----------
+    network : torch.nn.Module
+    rows : ndarray
+        Its inputs, one for each of the n rows.
+    samples : int
+        Feature vectors to draw for each row.
+    seed : int
+        Seeds the dropout.
+    """
     for module in network.eval().modules():
         if isinstance(module, nn.modules.dropout._DropoutNd):
             module.train()

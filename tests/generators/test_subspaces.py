@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from oodsweep.cli.features import app
 from oodsweep.errors import InputError
 from oodsweep.generators.energy import energy_shares
-from oodsweep.generators.files import FeatureFile, read_features
+from oodsweep.generators.files import FeatureFile, read_features, write_features
 
 X, Y = load_digits(return_X_y=True)
 
@@ -36,11 +36,12 @@ def read(path):
         ("train.npz narrow.npy --out out", r"narrow\.npy: has 3 features"),
         ("narrow.npy sampled.npy --out out", r"sampled\.npy: is sampled already"),
         ("bare.npy test.npz --out out", r"bare\.npy: has no labels"),
+        ("train.npz bare.npy --out out", r"bare\.npy.*train\.npz"),
         ("train.npz test.npz --out out --hold-out 10", r"train\.npz: unknown class '10'"),
     ],
 )
 def test_bad_calls(arguments, cause):
-    for name, rows in {"bare": X, "narrow": X[:, :3], "sampled": X[:, :3, None]}.items():
+    for name, rows in {"bare": X[:1000], "narrow": X[:, :3], "sampled": X[:, :6].reshape(-1, 3, 2)}.items():
         np.save(name, rows)
     with pytest.raises(InputError, match=cause):
         run(arguments)
@@ -87,6 +88,16 @@ def test_only_the_seed_and_the_known_classes_decide_the_result():
     assert not np.allclose(read("b/test.npz").rows, read("c/test.npz").rows)
     assert read("b/test.npz").space != read("c/test.npz").space
     assert len(read("a/train.npz").rows) == 1000
+    assert read("a/train.npz").trained_on
+    assert not read("a/test.npz").trained_on
+    assert read("a/test.npz").fitted_classes == tuple("01234567")
+
+
+@pytest.mark.extras
+def test_a_class_that_the_input_was_learnt_from_stays_on_record():
+    write_features("learnt.npz", X[:1000], Y[:1000], fitted_classes=["9"])
+    run("learnt.npz test.npz --epochs 0 --out out --hold-out 8 --hold-out 9")
+    assert read("out/test.npz").fitted_classes == tuple("012345679")
 
 
 @pytest.mark.extras
