@@ -182,9 +182,12 @@ class Detector(OutlierMixin, BaseEstimator):
         self._reference = Reference(found.overall, by_class)
         return self
 
-    def _read(self, X: ArrayLike) -> NDArray[Any]:
+    def _require_fit(self) -> None:
         if not hasattr(self, "threshold_"):
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+
+    def _read(self, X: ArrayLike) -> NDArray[Any]:
+        self._require_fit()
         rows = _inputs.read_rows(self, X, reset=False)
         _inputs.require_finite_rows(rows)
         return rows
@@ -225,15 +228,19 @@ class Detector(OutlierMixin, BaseEstimator):
         X : array-like of shape (n, d)
             The rows.
         """
-        rows = self._read(X)
+        self._require_fit()
         if not hasattr(self, "classes_"):
             raise InputError("the detector knows no classes; fit it with y")
+        if type(self).outlierness is not Detector.outlierness and _calibration.scores_classes_apart(self):
+            return self.classes_[np.argmin([self.outlierness(X, label=label) for label in self.classes_], axis=0)]
+        rows = self._read(X)
         cuts = _calibration.row_blocks(self._model, len(rows))
         return self.classes_[np.concatenate([self._model.nearest(Queries(rows[block])).label for block in cuts])]
 
     def _scores(self, X: ArrayLike, label: Any) -> tuple[Floats, int | None]:
         """Return the outlierness, and the number of the class whose threshold it is for; None for the overall one."""
-        if label is not None and hasattr(self, "threshold_"):
+        self._require_fit()
+        if label is not None:
             number = self._class(label)
             if self._reference.by_class is not None:
                 return np.asarray(self.outlierness(X, label=label)), number

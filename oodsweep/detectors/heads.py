@@ -79,7 +79,7 @@ def read_head(given: Any) -> Head | Literal["probe", "identity"]:
     """Check what a user gave as an estimator's `head`: (weight, bias), an .npz file of them, "probe" or "identity"."""
     if isinstance(given, Head):
         return given
-    if isinstance(given, tuple | list) and len(given) == 2 and np.ndim(given[0]) != 1:
+    if isinstance(given, tuple | list) and len(given) == 2:
         return Head(*given)
     if isinstance(given, str | PathLike):
         if given in ("probe", "identity"):

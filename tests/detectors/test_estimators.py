@@ -32,7 +32,7 @@ def expected_failures(estimator):
     return failures
 
 
-# Several checks fit without labels, for which rmd and a probe are undefined. Those two share all that is checked.
+# Several checks fit without labels, for which rmd and a probe are undefined.
 @parametrize_with_checks(
     [ESTIMATORS[name]() for name in MEASURES if name != "rmd"], expected_failed_checks=expected_failures
 )

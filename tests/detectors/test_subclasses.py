@@ -74,6 +74,12 @@ def test_the_open_set_classifier_follows_it(detector, rows):
     assert (model.predict(np.full((1, 5), -50)) == -1) == isinstance(detector, Hundredfold)
 
 
+def test_the_nearest_class_follows_it(rows):
+    classes = np.arange(1200) % 2
+    rows = rows + 9 * (1 + classes[:, None])
+    np.testing.assert_array_equal(Halved().fit(rows, classes).nearest_class(rows), classes)
+
+
 def test_refits_give_a_given_head_no_loo(rows):
     class Doubled(Energy):
         def outlierness(self, X, label=None):
