@@ -33,10 +33,12 @@ if TYPE_CHECKING:
         Minkowski,
         MinMaxDistance,
         MinMaxFraction,
+        NNGuide,
         ReAct,
         Residual,
         Scale,
         Subspace,
+        ViM,
         make_detector,
     )
     from oodsweep.detectors.open_set import OpenSetClassifier
@@ -70,11 +72,13 @@ __all__ = [
     "MinMaxDistance",
     "MinMaxFraction",
     "Minkowski",
+    "NNGuide",
     "OpenSetClassifier",
     "ReAct",
     "Residual",
     "Scale",
     "Subspace",
+    "ViM",
     "make_detector",
 ]
 

@@ -239,8 +239,16 @@ class Scale(_HeadDetector): ...
 class DICE(_HeadDetector): ...
 
 
+@_estimator_of("vim")
+class ViM(_HeadDetector): ...
+
+
 @_estimator_of("she")
 class SHE(_HeadDetector): ...
+
+
+@_estimator_of("nnguide")
+class NNGuide(_HeadDetector): ...
 
 
 @_estimator_of("fdbd")

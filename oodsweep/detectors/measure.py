@@ -149,7 +149,7 @@ def cross_fit(
 
 
 class Fitted:
-    """A measure and its training rows. Nothing is computed until scores are asked for.
+    """A measure and its training rows. Little is computed until scores are asked for.
 
     Parameters
     ----------
@@ -181,8 +181,7 @@ class Fitted:
         """Score training rows, each without itself; all NaN if the measure is undefined with a row fewer."""
         try:
             if self.train.n > 1:
-                scores = self.measure.loo(self.train) if is_all(chosen) else self.measure.loo(self.train, chosen)
-                return require_finite(scores, self.measure.name)
+                return require_finite(self.measure.loo(self.train, chosen), self.measure.name)
         except UndefinedError:
             pass
         return np.full(self.train.n, np.nan)[chosen]

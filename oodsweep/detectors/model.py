@@ -4,13 +4,14 @@ A model may hold only some of the classes, so that a large fit can be computed i
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from oodsweep._core.arrays import ALL, Chosen, Floats, Ints
-from oodsweep.detectors.facts import fact, query_fact
+from oodsweep.detectors.facts import Timesheet, fact, query_fact
 from oodsweep.detectors.heads import Head, map_features, sum_by_class, summary
 from oodsweep.detectors.measure import Fitted, Measure, require_finite
 from oodsweep.detectors.measures.head_measure import HeadMeasure
@@ -191,8 +192,13 @@ class PooledModel:
 Model = ClassModels | PooledModel
 
 
-def fit_models(measures: Sequence[Measure], data: TrainingData, classes: Iterable[int] | None = None) -> list[Model]:
-    """Fit measures that share their facts. Nothing is computed until scores are asked for.
+def fit_models(
+    measures: Sequence[Measure],
+    data: TrainingData,
+    classes: Iterable[int] | None = None,
+    sheet: Timesheet | None = None,
+) -> list[Model]:
+    """Fit measures that share their facts. Little is computed until scores are asked for.
 
     Parameters
     ----------
@@ -202,15 +208,18 @@ def fit_models(measures: Sequence[Measure], data: TrainingData, classes: Iterabl
         The rows.
     classes : iterable of int, optional
         Which classes to fit, by default all. A pooled measure always takes all.
+    sheet : Timesheet, optional
+        Is charged for what a measure has to know before any is scored, as `nnguide` does its head.
     """
     trains = {}
     if not all(data.is_pooled(measure) for measure in measures):
         numbers = range(data.class_count) if classes is None else sorted(classes)
         trains = {number: data.classes[number] for number in numbers}
-    return [
-        PooledModel(measure, data) if data.is_pooled(measure) else ClassModels(measure, data, trains)
-        for measure in measures
-    ]
+    models: list[Model] = []
+    for measure in measures:
+        with nullcontext() if sheet is None else sheet.charging(measure):
+            models.append(PooledModel(measure, data) if data.is_pooled(measure) else ClassModels(measure, data, trains))
+    return models
 
 
 @fact

@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from oodsweep._core.parsing import Label, build, parameters, parse_label
-from oodsweep.detectors.deep_knn import DeepNeighbours
 from oodsweep.detectors.measure import Measure
 from oodsweep.detectors.measures import (
     angles,
+    boxes,
     depth,
     directions,
     distances,
     head_features,
+    head_guided,
     head_logits,
     head_shaping,
     mahalanobis,
@@ -38,12 +39,12 @@ MEASURES: dict[str, type[Measure]] = {
         mahalanobis.RelativeMahalanobis,
         subspaces.ResidualLength,
         neighbours.NearestNeighbours,
-        DeepNeighbours,
+        neighbours.DeepNeighbours,
         neighbours.LocalOutlierFactor,
         depth.RankDepth,
         angles.AngleFactor,
-        distances.BoxFraction,
-        distances.BoxDistance,
+        boxes.BoxFraction,
+        boxes.BoxDistance,
         subspaces.SubspaceAngle,
     )
 }
@@ -61,7 +62,9 @@ HEAD_MEASURES: dict[str, type[Measure]] = {
         head_shaping.BinarizedEnergy,
         head_shaping.ScaledEnergy,
         head_shaping.SparseEnergy,
+        head_guided.VirtualLogit,
         head_features.StoredPattern,
+        head_guided.GuidedEnergy,
         head_features.BoundaryDistance,
         head_features.CollapseProximity,
     )

@@ -7,7 +7,8 @@ import numpy as np
 from annotated_types import Ge
 
 from oodsweep._core.arrays import Floats
-from oodsweep.detectors._kernels.columns import moments, point_gaps
+from oodsweep.detectors._kernels.columns import moments
+from oodsweep.detectors._kernels.gaps import point_gaps
 from oodsweep.detectors.facts import fact
 from oodsweep.detectors.heads import Head, map_logits, sum_by_class, summary
 from oodsweep.detectors.measure import Size, Work
