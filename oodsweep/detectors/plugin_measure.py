@@ -1,95 +1,124 @@
-"""Other people's detectors: scikit-learn's, PyOD's, and users' own classes and functions."""
+"""Other people's detectors as measures: scikit-learn's, PyOD's, and users' own classes and functions."""
 
-import copy
 import inspect
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from oodsweep._core.arrays import Floats
+from oodsweep._core.parsing import check_value
 from oodsweep.detectors.facts import fact
 from oodsweep.detectors.measure import FOLDS, Measure, Size, Work
+from oodsweep.detectors.plugin_models import check_detector, fit_scorer
+from oodsweep.detectors.plugin_probe import depends_on_other_queries
 from oodsweep.detectors.rows import Queries, Training
-from oodsweep.errors import InputError
-from oodsweep.plugins.loading import Plugin
+from oodsweep.plugins import Plugin, find_plugin
 
-_METHODS = ("outlierness", "score_samples", "decision_function")
-_HOW = "give it fit(X) and outlierness(Q), higher being more outlying, or write a function f(train, queries)"
+_OPTIONS = ("per_class", "normalize")
+_learns_from_queries: dict[Plugin, bool] = {}  # the probe's verdicts in this process
 
 
-@dataclass(kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False, eq=False)
 class PluginMeasure(Measure):
-    """A plug-in as a measure. It gets copies of the rows, since others use them after it."""
+    """A plug-in as a measure. It gets copies of the rows, since others use them after it.
+
+    Parameters
+    ----------
+    plugin : Plugin
+        A class or object with `fit` and a way to score, or a function of the training rows and the queries.
+    seed : int
+        For any `random_state` that the user left unset.
+    """
 
     plugin: Plugin
     seed: int = 0
+    per_class: bool = False
+
     keeps_rows = True
-    __hash__ = object.__hash__
+    uses_labels = True
+
+    @classmethod
+    def find(cls, given: Any, base: Path) -> tuple[str, Self]:
+        """Resolve a study's entry into its label in the dataset and a measure.
+
+        Parameters
+        ----------
+        given : Label or object
+            A label may have `per_class` and `normalize` besides the plug-in's own parameters.
+        base : Path
+            The study's folder.
+        """
+        text, plugin = find_plugin(given, base, _OPTIONS)
+        options = {name: plugin.params[name] for name in _OPTIONS if name in plugin.params}
+        if _takes(plugin.load(), "normalize"):
+            options.pop("normalize", None)
+        measure = cls(plugin=plugin, **{name: check_value(name, value, bool) for name, value in options.items()})
+        measure.check()
+        return text, measure
 
     @property
     def name(self) -> str:  # type: ignore[override]
+        """The plug-in's name."""
         return self.plugin.name
 
     @property
     def family(self) -> str:  # type: ignore[override]
-        return f"plug-in {self.plugin.name} {self.plugin.params}"
+        """A family of its own, as it shares nothing."""
+        return f"plug-in {self.plugin.name} {self.plugin.params} {self.plugin.fingerprint}"
+
+    def params(self) -> dict[str, Any]:
+        """Return what a cell's key holds besides the plug-in's `context`."""
+        return {"plug-in": self.name, "params": repr(sorted(self.plugin.params.items()))}
+
+    def for_cell(self, seed: int) -> Self:
+        """Return the measure whose unset `random_state` is `seed`."""
+        return replace(self, seed=seed)
 
     def check(self) -> None:
-        target = self.plugin.load()
-        if hasattr(target, "fit"):
-            if not any(hasattr(target, method) or hasattr(type(target), method) for method in _METHODS):
-                raise InputError(f"{self.name} has no way to score rows; {_HOW}")
-        elif inspect.isclass(target) or not callable(target):
-            raise InputError(f"{self.name} is not a detector; {_HOW}")
-
-    def _unset(self, target: Any) -> dict[str, Any]:
-        """Return what the user left open: the cell's seed, and scikit-learn's switch for scoring new rows."""
-        if inspect.isroutine(target) or inspect.isclass(target) or not hasattr(target, "fit"):
-            values = {name: p.default for name, p in inspect.signature(target).parameters.items()} | self.plugin.params
-        else:
-            values = target.get_params() if hasattr(target, "get_params") else getattr(target, "__dict__", {})
-        unset = {}
-        for name, value in values.items():  # a pipeline's are named step__random_state
-            if name.rpartition("__")[2] == "random_state" and (value is None or value is inspect.Parameter.empty):
-                unset[name] = self.seed % 2**32
-            elif name.rpartition("__")[2] == "novelty" and name not in self.plugin.params:
-                unset[name] = True
-        return unset
-
-    def model(self, rows: Floats) -> Any:
-        """Return a function that scores queries against these rows."""
-        target = self.plugin.load()
-        options = self.plugin.params | self._unset(target)
-        if not hasattr(target, "fit"):
-            return lambda queries: target(rows.copy(), queries, **options)
-        if inspect.isclass(target):
-            model: Any = target(**options)
-            options = self._unset(model) if hasattr(model, "get_params") else {}
-        else:
-            model = copy.deepcopy(target)
-        if options:
-            model.set_params(**options) if hasattr(model, "set_params") else vars(model).update(options)
-        model.fit(rows.copy())
-        if hasattr(model, "outlierness"):
-            return model.outlierness
-        if hasattr(model[-1] if hasattr(model, "steps") else model, "decision_scores_"):  # PyOD: higher is outlying
-            return model.decision_function
-        normality = model.score_samples if hasattr(model, "score_samples") else model.decision_function
-        return lambda queries: -np.asarray(normality(queries), float)
+        """Raise `InputError` if the plug-in is no detector."""
+        check_detector(self.plugin.load(), self.name)
 
     def scores(self, train: Training, queries: Queries) -> Floats:
-        scores = [np.asarray(_model(train, self)(rows.copy()), float) for rows in queries.shifted()]
+        """Score queries, as (shifts, rows)."""
+        scorer = _scorer(train, self)
+        with self.plugin.watching():
+            scores = [scorer(rows.copy()) for rows in queries.shifted()]
         for found in scores:
             if found.shape != (len(queries.rows),):
                 raise ValueError(f"{self.name} returned the shape {found.shape} for {len(queries.rows)} rows")
         return np.array(scores)
 
     def work(self, size: Size) -> Work:
-        n, d, _, scores, _ = size  # a guess: nothing is known of the code
-        return {self.family: ((FOLDS + 1) * (0.05 + 2e-8 * n * d) + 2e-8 * scores * d, 24 * n * d)}
+        """Guess the cost: nothing is known of the code."""
+        fits = (FOLDS + 1) * (0.05 + 2e-8 * size.n * size.d)
+        return {self.family: (fits + 2e-8 * size.scores * size.d, 24 * size.n * size.d)}
 
 
 @fact
-def _model(train: Training, measure: PluginMeasure) -> Any:
-    return measure.model(train.rows)
+def _scorer(train: Training, measure: PluginMeasure) -> Callable[[Floats], Floats]:
+    plugin = measure.plugin
+    if not _learns_from_queries.get(plugin):
+        with plugin.observed() as target:
+            params = {name: value for name, value in plugin.params.items() if _is_for(target, name)}
+            scorer = fit_scorer(target, params, train.rows, train.labels, measure.seed)
+            if plugin not in _learns_from_queries:
+                _learns_from_queries[plugin] = depends_on_other_queries(scorer, train.rows)
+    if _learns_from_queries[plugin]:
+        raise ValueError(
+            f"{plugin.name} gives a row a score that depends on the other queries, so its metrics would describe "
+            "the test set and not the detector; it has to score each row against the training rows alone"
+        )
+    return scorer
+
+
+def _is_for(target: Any, name: str) -> bool:
+    return name not in _OPTIONS or _takes(target, name)
+
+
+def _takes(target: Any, name: str) -> bool:
+    if hasattr(target, "fit") and not inspect.isclass(target):
+        return hasattr(target, name)
+    return callable(target) and name in inspect.signature(target).parameters

@@ -1,0 +1,176 @@
+"""Fitting another's detector, and finding which of its methods scores rows, and with what sign."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oodsweep._core.arrays import Floats, Ints
+from oodsweep.detectors.plugin_pyod import inner_detectors, is_pyod, score_rows_singly, sign_of_wrapper
+from oodsweep.errors import InputError
+
+_METHODS = ("outlierness", "score_samples", "decision_function")
+_LABEL_NAMES = ("y", "Y", "y_train", "labels", "targets", "classes")
+_HOW = "give it fit(X) and outlierness(Q), higher being more outlying, or write a function f(train, queries)"
+
+
+@dataclass
+class ModelScorer:
+    """A fitted model as a function of queries. Higher is more outlying.
+
+    Parameters
+    ----------
+    transformers : list
+        The fitted steps that rows go through first.
+    model : object
+        The fitted detector.
+    method : str
+        Its method that scores.
+    sign : float
+        -1 if that method gives outliers the lower scores.
+    """
+
+    transformers: list[Any]
+    model: Any
+    method: str
+    sign: float
+
+    def __call__(self, queries: Floats) -> Floats:
+        """Score queries."""
+        for transformer in self.transformers:
+            queries = transformer.transform(queries)
+        return self.sign * np.asarray(getattr(self.model, self.method)(queries), float)
+
+
+def check_detector(target: Any, name: str) -> None:
+    """Raise `InputError` unless this can be fitted and can score.
+
+    Parameters
+    ----------
+    target : object
+        A class, a model or a function.
+    name : str
+        Its name, for the message.
+    """
+    if not hasattr(target, "fit"):
+        if inspect.isclass(target) or not callable(target):
+            raise InputError(f"{name} is not a detector; {_HOW}")
+        return
+    while _is_pipeline(target):
+        target = target.steps[-1][1]
+    kind = target if inspect.isclass(target) else type(target)
+    if not any(hasattr(target, method) or hasattr(kind, method) for method in _METHODS):
+        raise InputError(f"{name} has no way to score rows; {_HOW}")
+    if "ClassifierMixin" in (base.__name__ for base in kind.__mro__) and not hasattr(target, "outlierness"):
+        raise InputError(f"{name} is a classifier, whose scores tell classes apart and not outliers; {_HOW}")
+
+
+def fit_scorer(
+    target: Any, params: dict[str, Any], rows: Floats, labels: Ints | None, seed: int
+) -> Callable[[Floats], Floats]:
+    """Fit a detector, and return the function that scores queries against its rows.
+
+    Parameters
+    ----------
+    target : object
+        A class, a model (which is copied) or a function of the training rows and the queries.
+    params : dict
+        Its parameters.
+    rows : ndarray
+        The training rows.
+    labels : ndarray or None
+        Their classes, if there are several. They go to a detector that has a parameter for them.
+    seed : int
+        For any `random_state` that is unset.
+    """
+    if not hasattr(target, "fit"):
+        options = params | _left_open(_defaults(target) | params, params, seed)
+        named = [name for name in list(_defaults(target))[2:] if name in _LABEL_NAMES and name not in options]
+
+        def score(queries: Floats) -> Floats:
+            given = {name: _copy_labels(labels, rows) for name in named[:1]}
+            return np.asarray(target(rows.copy(), queries, **options, **given), float)
+
+        return score
+    transformers, model, last_rows = _fit(_build(target, params, seed), rows.copy(), labels)
+    if hasattr(model, "outlierness"):
+        method = "outlierness"
+    elif is_pyod(model) or not hasattr(model, "score_samples"):
+        method = "decision_function"
+    else:
+        method = "score_samples"
+    detectors = inner_detectors(model)
+    for detector in detectors:
+        score_rows_singly(detector)
+    if method == "outlierness" or is_pyod(model):
+        sign = 1.0
+    else:
+        sign = sign_of_wrapper(getattr(model, method), detectors, last_rows) if detectors else -1.0
+    return ModelScorer(transformers, model, method, sign)
+
+
+def _build(target: Any, params: dict[str, Any], seed: int) -> Any:
+    if inspect.isclass(target):
+        model = target(**params | _left_open(_defaults(target) | params, params, seed))
+        options = _left_open(model.get_params(), params, seed) if hasattr(model, "get_params") else {}
+    else:
+        model = copy.deepcopy(target)
+        values = model.get_params() if hasattr(model, "get_params") else getattr(model, "__dict__", {})
+        options = params | _left_open(values | params, params, seed)
+    if options and hasattr(model, "set_params"):
+        model.set_params(**options)
+    elif options:
+        vars(model).update(options)
+    return model
+
+
+def _defaults(target: Any) -> dict[str, Any]:
+    return {name: parameter.default for name, parameter in inspect.signature(target).parameters.items()}
+
+
+def _left_open(values: dict[str, Any], given: dict[str, Any], seed: int) -> dict[str, Any]:
+    """Fill in what the user left open: the cell's seed, and scikit-learn's switch for scoring new rows."""
+    filled: dict[str, Any] = {}
+    for name, value in values.items():
+        own_name = name.rpartition("__")[2]  # a pipeline's are named step__random_state
+        if own_name == "random_state" and (value is None or value is inspect.Parameter.empty):
+            filled[name] = seed % 2**32
+        elif own_name == "novelty" and name not in given:
+            filled[name] = True
+    return filled
+
+
+def _fit(model: Any, rows: Any, labels: Ints | None) -> tuple[list[Any], Any, Any]:
+    """Return the fitted transformers, the detector at the end of any pipelines, and the rows that reached it.
+
+    A pipeline hides its detector's `outlierness`, and would hand the classes to one of PyOD's.
+    """
+    transformers = []
+    while _is_pipeline(model):
+        if len(model) > 1:
+            transformers.append(model[:-1])
+            rows = transformers[-1].fit_transform(rows, None if labels is None else labels.copy())
+        model = model[-1]
+    model.fit(rows, **_label_argument(model, rows, labels))
+    return transformers, model, rows
+
+
+def _label_argument(model: Any, rows: Any, labels: Ints | None) -> dict[str, Ints]:
+    if type(model).__module__.startswith("pyod.") or hasattr(model, "_set_n_classes"):
+        return {}  # to PyOD, y says which rows are outliers
+    for name, parameter in list(inspect.signature(model.fit).parameters.items())[1:]:
+        is_required = parameter.default is parameter.empty and parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+        if is_required or (name in _LABEL_NAMES and labels is not None):
+            return {name: _copy_labels(labels, rows)}
+    return {}
+
+
+def _copy_labels(labels: Ints | None, rows: Any) -> Ints:
+    return np.zeros(rows.shape[0], np.int64) if labels is None else labels.copy()
+
+
+def _is_pipeline(model: Any) -> bool:
+    return type(model).__module__ == "sklearn.pipeline" and hasattr(model, "steps")

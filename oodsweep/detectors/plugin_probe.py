@@ -1,0 +1,112 @@
+"""Probing a fitted plug-in for a score that depends on the other queries of a call, or on earlier calls."""
+
+import copy
+import random
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from oodsweep._core.arrays import Floats
+
+Scorer = Callable[[Floats], Floats]
+
+_ROWS = 32
+_FAR = 3.0  # deviations, in each feature
+# As shares of the scores' spread. A call of another size rounds differently, and a model may use 16 bits.
+_SAME_SIZE_ROUNDING = 1e-5
+_OTHER_SIZE_ROUNDING = 2e-2
+_REPEATS = 8
+_SIGNIFICANT = 50.0  # F(1, 14) passes this once in 200,000 times
+
+
+class _Rows(NamedTuple):
+    """The rows whose scores are compared, and two crowds to score them in."""
+
+    watched: Floats
+    ordinary: Floats
+    outlying: Floats
+
+
+def depends_on_other_queries(scorer: Scorer, rows: Floats) -> bool:
+    """Score the same rows in different company, and say whether that moves their scores by more than chance does.
+
+    Neither the scorer nor the global random streams are changed, so a cell's numbers do not show whether it was probed.
+
+    Parameters
+    ----------
+    scorer : callable
+        Takes queries, and returns a score for each.
+    rows : ndarray
+        Its training rows.
+    """
+    rng = np.random.default_rng(0)
+    first, second, ordinary = (rows[rng.integers(len(rows), size=_ROWS)] for _ in range(3))
+    spread = np.vstack([first, second]).std(axis=0)
+    step = _FAR * np.where(spread > 0, spread, 1)
+    blur = 0.1 * step * rng.random((2, *first.shape))  # some detectors fail on equal rows
+    reach = np.linspace(0, 1, _ROWS)[:, None] ** 3
+    made_up = _Rows(0.7 * first + 0.3 * second + reach * step, ordinary + blur[0], ordinary + blur[1] + step)
+    genuine = _Rows(first, ordinary, np.repeat(second[:1], _ROWS, axis=0))
+    for probe in (made_up, genuine):
+        with suppress(Exception):  # it may take only rows like its own; a real fault shows in the real call
+            return _depends(scorer, probe)
+    return False
+
+
+def _depends(scorer: Scorer, probe: _Rows) -> bool:
+    def trial(crowd: Floats, watched: Floats = probe.watched) -> Floats:
+        return _trial(scorer, watched, crowd)
+
+    usual = trial(probe.ordinary)
+    among_outliers = trial(probe.outlying)
+    if _agree(usual, among_outliers, _SAME_SIZE_ROUNDING):
+        if _agree(usual, trial(np.tile(probe.ordinary, (3, 1))), _OTHER_SIZE_ROUNDING):
+            return False
+        # Seeded noise is dealt by position, so it changes with the size of a call too, but also with the order.
+        return _agree(usual, trial(probe.ordinary, probe.watched[::-1])[::-1], _OTHER_SIZE_ROUNDING)
+    if _agree(usual, trial(probe.ordinary), _SAME_SIZE_ROUNDING):
+        return True
+    samples = np.array([[trial(crowd) for _ in range(_REPEATS)] for crowd in (probe.ordinary, probe.outlying)])
+    between = _REPEATS * samples.mean(axis=1).var(axis=0, ddof=1).mean()
+    within = samples.var(axis=1, ddof=1).mean()
+    return bool(between > _SIGNIFICANT * within)
+
+
+def _trial(scorer: Scorer, watched: Floats, crowd: Floats) -> Floats:
+    """Return the scores that a new copy of the scorer gives the watched rows, after and among the crowd."""
+    try:
+        fresh = copy.deepcopy(scorer)
+    except Exception:  # a model need not be copyable
+        fresh = scorer
+    queries = np.vstack([crowd, watched])
+    with _random_streams_kept():
+        if fresh is not scorer:
+            fresh(crowd[:_ROWS].copy())
+        scores = fresh(queries)
+    if scores.shape != (len(queries),):
+        raise ValueError("no score for each row")
+    return scores[len(crowd) :]
+
+
+def _agree(first: Floats, second: Floats, rounding: float) -> bool:
+    finite = first[np.isfinite(first)]
+    tolerance = rounding * np.ptp(finite) if len(finite) else 0.0
+    return np.allclose(first, second, rtol=1e-6, atol=tolerance, equal_nan=True)
+
+
+@contextmanager
+def _random_streams_kept() -> Iterator[None]:
+    torch = sys.modules.get("torch")
+    of_python = random.getstate()
+    of_numpy = np.random.get_state()  # noqa: NPY002
+    of_torch = torch and torch.get_rng_state()
+    try:
+        yield
+    finally:
+        random.setstate(of_python)
+        np.random.set_state(of_numpy)  # noqa: NPY002
+        if torch:
+            torch.set_rng_state(of_torch)

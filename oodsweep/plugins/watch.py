@@ -1,0 +1,141 @@
+"""The record of what a stretch of the user's code did with files."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from oodsweep.plugins.dependencies import (
+    LISTING,
+    PRESENCE,
+    Naming,
+    absolute,
+    add_digests,
+    current_digest,
+    file_digest,
+)
+from oodsweep.plugins.installed import is_installed_file
+
+_SYSTEM = re.compile(r"/(proc|sys|etc|dev(?!/shm)|s?bin|lib\d*|usr/(local/)?(s?bin|lib\d*|share)|System|Library)(/|$)")
+_ABSOLUTE_PATH = re.compile(r"""(?:^|[\s"'=,])(~?/[^\s"',;{%*?]+)""")
+_SETTINGS_SIZE = 2**14  # bytes; a file that small may hold the paths of others
+
+
+def spelled_paths(texts: Iterable[object]) -> set[str]:
+    """Return the absolute paths that stand in texts, or in the environment variables that they name.
+
+    Parameters
+    ----------
+    texts : iterable
+        Constants of the code, or its arguments.
+
+    Examples
+    --------
+    >>> spelled_paths(["root = '/data/{}.npy'", "a/b", 3])
+    {'/data/'}
+    """
+    found: set[str] = set()
+    for text in map(str, texts):
+        named = os.environ.get(text, "") if text.isidentifier() else ""
+        found.update(_ABSOLUTE_PATH.findall(f"{text} {named}"))
+    return {os.path.expanduser(path) for path in found}  # noqa: PTH111
+
+
+class Watch:
+    """Collects the files that code reads, without installed ones, the system's, and those that it wrote.
+
+    Parameters
+    ----------
+    naming : Naming
+        How paths become names.
+    spelled : frozenset of str
+        The absolute paths in the code.
+    arguments : iterable
+        What the code is called with, which may hold more of them.
+
+    Attributes
+    ----------
+    digests : dict
+        The digest of each dependency, from just before the code used it.
+    through_libraries : set of str
+        The dependencies that were read by a package which might keep them.
+    written : set of str
+        The files that the code wrote, and the folders that it made (with a closing slash).
+    """
+
+    def __init__(self, naming: Naming, spelled: frozenset[str], arguments: Iterable[object] = ()) -> None:
+        self.naming = naming
+        self.spelled = spelled
+        self.digests: dict[str, str] = {}
+        self.through_libraries: set[str] = set()
+        self.written: set[str] = set()
+        self._arguments = arguments
+        self._writable: dict[str, str] = {}
+
+    def read(self, path: str) -> list[str]:
+        """Note that the content of `path` is about to be read, and return its names."""
+        names = self._names(path)
+        for name in names:
+            self.digests.pop(PRESENCE + name, None)
+            add_digests(self.digests, {name: current_digest(name, self.naming.base)})
+        if names:
+            with suppress(OSError, ValueError):
+                if Path(path).is_file() and Path(path).stat().st_size < _SETTINGS_SIZE:
+                    self.spelled |= spelled_paths([Path(path).read_text()])
+        return names
+
+    def read_or_write(self, path: str) -> list[str]:
+        """Note that `path` is opened for both, as a memory map is by default; `finish` settles which it was."""
+        self._writable.setdefault(absolute(path), file_digest(Path(path)))
+        return self.read(path)
+
+    def look_for(self, path: str) -> list[str]:
+        """Note that the code asks whether `path` exists. The last answer counts, since code may wait for a file."""
+        names = [PRESENCE + name for name in self._names(path) if name not in self.digests]
+        self.digests.update({name: current_digest(name, self.naming.base) for name in names})
+        return names
+
+    def search(self, folder: str, pattern: str) -> list[str]:
+        """Note that the code lists what matches `pattern` in `folder`."""
+        names = [f"{LISTING}{glob.escape(name)}/{pattern}" for name in self._names(folder)]
+        # "./" would start from the working directory
+        names = [name.replace("./", "", 1) if name == f"{LISTING}./{pattern}" else name for name in names]
+        add_digests(self.digests, {name: current_digest(name, self.naming.base) for name in names})
+        return names
+
+    def write(self, path: str) -> None:
+        """Note that `path` is written, moved or removed: it is the code's output, and not its input."""
+        for name in self._names(path):
+            self.digests.pop(name, None)
+            self.digests.pop(PRESENCE + name, None)
+        self.written.add(absolute(path))
+
+    def make_folder(self, path: str) -> None:
+        """Note that the folder `path` is made. All in a new one is the code's output, whatever program writes it."""
+        for name in self._names(path):
+            self.digests.pop(PRESENCE + name, None)
+        if not Path(path).exists():
+            self.written.add(absolute(path) + os.sep)
+
+    def finish(self) -> None:
+        """Drop the files that were opened for reading and writing, and did get written."""
+        for path, before in self._writable.items():
+            if file_digest(Path(path)) != before:
+                self.write(path)
+                self.write(os.path.relpath(path))
+
+    def _names(self, path: str) -> list[str]:
+        fixed = absolute(path)
+        if is_installed_file(fixed + os.sep) or "__pycache__" in fixed:
+            return []
+        if _SYSTEM.match(fixed) and not Path(fixed).is_relative_to(self.naming.base):
+            return []
+        folders = [f"{folder}{os.sep}" for folder in (fixed, *Path(fixed).parents)]
+        if fixed in self.written or not self.written.isdisjoint(folders):
+            return []
+        if self._arguments:
+            self.spelled |= spelled_paths(self._arguments)
+            self._arguments = ()
+        return self.naming.names(path, self.spelled)

@@ -1,0 +1,227 @@
+"""One loaded copy of the user's code, and the files that it holds something of."""
+
+import importlib
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from typing import Any
+
+from oodsweep.plugins import observing
+from oodsweep.plugins.dependencies import IMPORTED, MISSING, add_digests, current_digest, file_digest
+from oodsweep.plugins.importing import ModuleTable, shown_table
+from oodsweep.plugins.sources import Code, Source
+from oodsweep.plugins.state import Snapshot
+from oodsweep.plugins.watch import Watch
+
+_MOST_WORKSPACES = 16
+_workspaces: dict[str, "Workspace"] = {}
+_lock = threading.RLock()
+_first_digest = cache(file_digest)  # a compiled module is never loaded anew
+
+
+class Workspace:
+    """The user's modules in this process. It serves until a file that they hold something of changes.
+
+    Parameters
+    ----------
+    code : Code
+        What to load.
+
+    Attributes
+    ----------
+    table : ModuleTable
+        Its modules.
+    kept : Watch
+        The dependencies of all later cells: what was read on import or in a background thread, or stayed in a cache.
+    in_libraries : dict
+        The dependencies that an installed package may have cached, which loading the modules anew cannot undo.
+    unsent : dict
+        The modules that were imported though `code` does not have them.
+    accounts : dict
+        A watch for each plug-in that has run here, with all that it has read.
+    """
+
+    def __init__(self, code: Code) -> None:
+        importlib.invalidate_caches()
+        self.table = ModuleTable(code, self._note_unsent)
+        self.kept = Watch(code.naming, code.spelled)
+        self.table.builtins[observing.BACKGROUND_WATCH] = self.kept
+        self.in_libraries: dict[str, str] = {}
+        self.unsent: dict[str, Source] = {}
+        self.accounts: dict[str, Watch] = {}
+        self._target: Any = None
+        self._snapshot: Snapshot | None = None
+        self._calls: list[Watch] = []
+        self._loading = threading.RLock()
+        self._module_dependencies: set[str] = set()
+
+    @property
+    def code(self) -> Code:
+        """What it runs."""
+        return self.table.code
+
+    def adopt(self, code: Code) -> None:
+        """Take `code`, which has the modules that were loaded so far: keys cover those from now on."""
+        self.table.code = code
+        self.table.own_tops |= {name.partition(".")[0] for name in code.modules}
+        self.kept.naming = code.naming
+        self.kept.spelled |= code.spelled
+        for name in self._module_dependencies:
+            self.kept.digests.pop(name, None)
+
+    def is_current(self) -> bool:
+        """Say whether all that the modules may hold of files is what those files hold."""
+        held = self.kept.digests | self.in_libraries
+        return all(current_digest(name, self.code.naming.base) == found for name, found in held.items())
+
+    def load(self, make: Callable[[], Any]) -> Any:
+        """Return what `make` gives, calling it only once. What it reads counts for all cells."""
+        with self._loading:
+            if self._snapshot is None:
+                with Call(self, self.kept):
+                    self._target = make()
+                    self._snapshot = Snapshot(self.table.loaded(), self._target)
+            return self._target
+
+    def depend_on_all_sources(self) -> None:
+        """Let cells depend on each module in full, since code has reached them in a way that no key shows."""
+        for source in self.code.modules.values():
+            self._depend_on(source.name, source.file, source.statements.digest)
+
+    def _settle(self, watch: Watch) -> None:
+        """Find out whether what a call read outlives it. Another thread's call may have filled a cache for it."""
+        watch.finish()
+        cached = watch.through_libraries & watch.digests.keys()
+        self.in_libraries |= {name: watch.digests[name] for name in cached}
+        readers = [call for call in self._calls.copy() if call.digests and call is not self.kept]
+        if not readers:
+            return
+        with self._loading:
+            before = self._snapshot
+            if before and before.is_complete:
+                self._snapshot = Snapshot(self.table.loaded(), self._target)
+            if not (before and self._snapshot and before.matches(self._snapshot)):
+                for call in readers:
+                    add_digests(self.kept.digests, call.digests)
+
+    def _note_unsent(self, name: str, spec: ModuleSpec | None, source: Source | None) -> None:
+        if source is not None:
+            self.unsent[name] = source
+            self._depend_on(name, source.file, source.statements.digest)
+            if not source.statements.imports(source.package).isdisjoint(self.code.modules):
+                self.depend_on_all_sources()
+        elif spec is None:
+            self._depend_on_absence(name)
+        elif spec.has_location:
+            file = getattr(spec.loader, "archive", spec.origin)
+            self._depend_on(name, file, _first_digest(Path(file)))
+
+    def _depend_on(self, name: str, file: str, digest: str) -> None:
+        folders = [folder for folder in self.code.driver_path if folder != self.code.folder]
+        short_file = Source(name, file, "").short_file
+        if any(Path(folder, short_file) == Path(file) for folder in folders):
+            names = [IMPORTED + short_file]
+        else:
+            names = self.code.naming.names(file, self.kept.spelled)
+        add_digests(self.kept.digests, dict.fromkeys(names, digest))
+        if file.endswith(".py"):
+            self._module_dependencies.update(names)
+
+    def _depend_on_absence(self, name: str) -> None:
+        short_file = name.replace(".", os.sep) + ".py"
+        self.kept.digests[IMPORTED + short_file] = MISSING
+        if self.code.folder:
+            self.kept.look_for(str(Path(self.code.folder, short_file)))
+
+
+class Call:
+    """A context in which the user's code runs: with its own modules, and observed.
+
+    Parameters
+    ----------
+    workspace : Workspace
+        Where it runs.
+    watch : Watch
+        Gets what it reads.
+    account : Watch, optional
+        Gets the same at the end, and remembers what earlier calls wrote.
+    """
+
+    def __init__(self, workspace: Workspace, watch: Watch, account: Watch | None = None) -> None:
+        self._workspace = workspace
+        self._watch = watch
+        self._account = account
+        if account is not None:
+            watch.written = account.written
+
+    def __enter__(self) -> None:
+        self._workspace.table.enter()
+        self._workspace._calls.append(self._watch)
+        self._outer = observing.start(self._watch)
+
+    def __exit__(self, *_: object) -> None:
+        workspace = self._workspace
+        try:
+            if any(call.digests for call in workspace._calls.copy()):
+                with observing.unobserved():
+                    workspace._settle(self._watch)
+                if self._account is not None:
+                    add_digests(self._account.digests, self._watch.digests)
+        finally:
+            observing.stop(self._watch, self._outer)
+            workspace._calls.remove(self._watch)
+            workspace.table.leave()
+
+
+def open_workspace(code: Code, token: str) -> Workspace:
+    """Return the workspace for a plug-in. Its first visit checks that an earlier run has left nothing stale.
+
+    Parameters
+    ----------
+    code : Code
+        The plug-in's code.
+    token : str
+        Tells this plug-in, and its copies, from the same one in another run.
+    """
+    with _lock, observing.unobserved():
+        workspace = _workspaces.get(code.home)
+        if workspace is None or workspace.code != code or not (token in workspace.accounts or workspace.is_current()):
+            workspace = Workspace(code)
+        keep_workspace(workspace)
+        if token not in workspace.accounts:
+            workspace.accounts[token] = Watch(code.naming, code.spelled)
+            if code.computes_imports:
+                workspace.table.claim_all()
+        return workspace
+
+
+def keep_workspace(workspace: Workspace) -> None:
+    """Let a workspace replace the earlier one of its home, for `open_workspace` to find.
+
+    Parameters
+    ----------
+    workspace : Workspace
+        The latest.
+    """
+    with _lock:
+        earlier = _workspaces.pop(workspace.code.home, workspace)
+        workspace.in_libraries = earlier.in_libraries | workspace.in_libraries
+        _workspaces[workspace.code.home] = workspace
+        if len(_workspaces) > _MOST_WORKSPACES:
+            del _workspaces[next(iter(_workspaces))]
+
+
+def _note_unpickling(module: str) -> None:
+    """A pickle may name any class of the user's, also one that the plug-in's code never mentions."""
+    table = shown_table()
+    for workspace in _workspaces.copy().values():
+        if workspace.table is table:
+            workspace.table.claim(module)
+            if module in workspace.code.modules:
+                workspace.depend_on_all_sources()
+
+
+observing.unpickling_listeners.append(_note_unpickling)
