@@ -18,7 +18,7 @@ from oodsweep.detectors.rows import Queries, Training
 from oodsweep.plugins import Plugin, find_plugin
 
 _OPTIONS = ("per_class", "normalize")
-_learns_from_queries: dict[Plugin, bool] = {}  # the probe's verdicts in this process
+_learns_from_queries: dict[str, bool] = {}  # the probe's verdicts in this process, by the plug-in's token
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -100,13 +100,13 @@ class PluginMeasure(Measure):
 @fact
 def _scorer(train: Training, measure: PluginMeasure) -> Callable[[Floats], Floats]:
     plugin = measure.plugin
-    if not _learns_from_queries.get(plugin):
+    if not _learns_from_queries.get(plugin.token):
         with plugin.observed() as target:
             params = {name: value for name, value in plugin.params.items() if _is_for(target, name)}
             scorer = fit_scorer(target, params, train.rows, train.labels, measure.seed)
-            if plugin not in _learns_from_queries:
-                _learns_from_queries[plugin] = depends_on_other_queries(scorer, train.rows)
-    if _learns_from_queries[plugin]:
+            if plugin.token not in _learns_from_queries:
+                _learns_from_queries[plugin.token] = depends_on_other_queries(scorer, train.rows)
+    if _learns_from_queries[plugin.token]:
         raise ValueError(
             f"{plugin.name} gives a row a score that depends on the other queries, so its metrics would describe "
             "the test set and not the detector; it has to score each row against the training rows alone"

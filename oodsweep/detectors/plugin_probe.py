@@ -57,22 +57,27 @@ def depends_on_other_queries(scorer: Scorer, rows: Floats) -> bool:
 
 
 def _depends(scorer: Scorer, probe: _Rows) -> bool:
-    def trial(crowd: Floats, watched: Floats = probe.watched) -> Floats:
-        return _trial(scorer, watched, crowd)
-
-    usual = trial(probe.ordinary)
-    among_outliers = trial(probe.outlying)
-    if _agree(usual, among_outliers, _SAME_SIZE_ROUNDING):
-        if _agree(usual, trial(np.tile(probe.ordinary, (3, 1))), _OTHER_SIZE_ROUNDING):
-            return False
-        # Seeded noise is dealt by position, so it changes with the size of a call too, but also with the order.
-        return _agree(usual, trial(probe.ordinary, probe.watched[::-1])[::-1], _OTHER_SIZE_ROUNDING)
-    if _agree(usual, trial(probe.ordinary), _SAME_SIZE_ROUNDING):
+    usual = _trial(scorer, probe.watched, probe.ordinary)
+    if _is_moved(scorer, probe, usual, probe.outlying, _SAME_SIZE_ROUNDING):
         return True
-    samples = np.array([[trial(crowd) for _ in range(_REPEATS)] for crowd in (probe.ordinary, probe.outlying)])
-    between = _REPEATS * samples.mean(axis=1).var(axis=0, ddof=1).mean()
+    if not _is_moved(scorer, probe, usual, np.tile(probe.ordinary, (3, 1)), _OTHER_SIZE_ROUNDING):
+        return False
+    # Seeded noise is dealt by position, so it changes with the size of a call too, but also with the order.
+    backwards = _trial(scorer, probe.watched[::-1], probe.ordinary)[::-1]
+    return _agree(usual, backwards, _SAME_SIZE_ROUNDING)
+
+
+def _is_moved(scorer: Scorer, probe: _Rows, usual: Floats, crowd: Floats, rounding: float) -> bool:
+    """Say whether another crowd moves the scores by more than rounding, and by more than they vary between calls."""
+    if _agree(usual, _trial(scorer, probe.watched, crowd), rounding):
+        return False
+    samples = np.array(
+        [[_trial(scorer, probe.watched, company) for _ in range(_REPEATS)] for company in (probe.ordinary, crowd)]
+    )
+    means = samples.mean(axis=1)
+    between = _REPEATS * means.var(axis=0, ddof=1).mean()
     within = samples.var(axis=1, ddof=1).mean()
-    return bool(between > _SIGNIFICANT * within)
+    return bool(between > _SIGNIFICANT * within) and not _agree(means[0], means[1], rounding)
 
 
 def _trial(scorer: Scorer, watched: Floats, crowd: Floats) -> Floats:
@@ -86,15 +91,13 @@ def _trial(scorer: Scorer, watched: Floats, crowd: Floats) -> Floats:
         if fresh is not scorer:
             fresh(crowd[:_ROWS].copy())
         scores = fresh(queries)
-    if scores.shape != (len(queries),):
+    if scores.shape != (len(queries),) or not np.isfinite(scores).all():
         raise ValueError("no score for each row")
     return scores[len(crowd) :]
 
 
 def _agree(first: Floats, second: Floats, rounding: float) -> bool:
-    finite = first[np.isfinite(first)]
-    tolerance = rounding * np.ptp(finite) if len(finite) else 0.0
-    return np.allclose(first, second, rtol=1e-6, atol=tolerance, equal_nan=True)
+    return np.allclose(first, second, rtol=1e-6, atol=rounding * np.ptp(first))
 
 
 @contextmanager

@@ -78,10 +78,11 @@ def test_plugins_on_worker_processes():
     assert ds.threshold.sel(detector="mylab.py:pid").max() != os.getpid()
     train, *tests = rows()
     model = IsolationForest(n_estimators=50, random_state=7).fit(train)
+    ecod = ECOD().fit(train)
     for label, score in {
         detectors[0]: lambda rows: oracles.ed(train, rows) ** 2,
         forest: lambda rows: -model.score_samples(rows),
-        detectors[2]: ECOD().fit(train).decision_function,
+        detectors[2]: lambda rows: np.concatenate([ecod.decision_function(row[None]) for row in rows]),
         "ed": lambda rows: oracles.ed(train, rows),
     }.items():
         oracles.assert_metrics(ds.sel(detector=label), *map(score, tests), {"train": score(train)})
