@@ -72,7 +72,7 @@ class Definitions:
 
     def vim(self, v, dim=None):
         dim = len(v) // 2 if dim is None else dim
-        origin = -np.linalg.pinv(self.weight) @ self.bias
+        origin = -np.linalg.pinv(self.weight, 1e-9) @ self.bias
         if dim >= np.linalg.matrix_rank(self.train - origin):
             raise Undefined
         outside = np.linalg.svd(self.train - origin)[2][dim:]

@@ -26,7 +26,7 @@ def gather_help(measure: type, estimator: type, defaults: dict[str, object]) -> 
         The parameters in their order, with their defaults.
     """
     sections: dict[str, str] = {}
-    entries = {}
+    entries: dict[str, re.Match[str]] = {}
     for cls in (*reversed(estimator.__mro__), *reversed(measure.__mro__)):
         if cls.__module__.startswith("oodsweep."):
             own = _sections(cls)

@@ -36,13 +36,12 @@ def coordinate_quantile(train: Training, q: float) -> float:
 
 def _ranked_within(train: Training, ranks: list[int], low: float, high: float) -> Floats | None:
     """Return the numbers of some ascending ranks, or None unless they are within [low, high]."""
-    below_low = up_to_low = up_to_high = 0
+    counts = np.zeros(3, np.int64)
     inside = []
     for _, rows in train.blocks():
-        below_low += np.count_nonzero(rows < low)
-        up_to_low += np.count_nonzero(rows <= low)
-        up_to_high += np.count_nonzero(rows <= high)
+        counts += [np.count_nonzero(rows < low), np.count_nonzero(rows <= low), np.count_nonzero(rows <= high)]
         inside.append(rows[(rows > low) & (rows < high)])  # the ends are only counted: most of a ReLU's output is 0
+    below_low, up_to_low, up_to_high = counts
     if ranks[0] < below_low or ranks[-1] >= up_to_high:
         return None
     ordered = np.concatenate([[low], *inside, [high]])

@@ -1,7 +1,7 @@
 """An estimator class for each built-in measure."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from oodsweep._core.parsing import build, parameters, parse_label
@@ -51,7 +51,7 @@ class _HeadDetector(_BuiltIn):
 
 def _estimator_of(name: str) -> Callable[[D], D]:
     """Give a class the parameters and the description of a built-in measure, so that they are written only there."""
-    measure = BUILT_INS[name]
+    measure: Any = BUILT_INS[name]
 
     def complete(cls: Any) -> Any:
         cls.name = name
@@ -122,9 +122,11 @@ def estimator_for(measure: Measure, **options: Any) -> Detector:
     """
     if not measure.uses_head:
         options.pop("head", None)
-    if BUILT_INS.get(measure.name) is not type(measure) or vars(measure).keys() - parameters(type(measure)):
-        return MeasureDetector(held=measure, **options)
-    return ESTIMATORS[measure.name](**vars(measure), **options)
+    if BUILT_INS.get(measure.name) is type(measure):
+        built_in = ESTIMATORS[measure.name](**asdict(measure), **options)
+        if vars(built_in.measure()) == vars(measure):
+            return built_in
+    return MeasureDetector(held=measure, **options)
 
 
 @_estimator_of("ed")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +28,9 @@ class Head:
         By default 0.
     """
 
+    rank_tolerance: ClassVar[float] = 1e-15
+    """Singular values of the weight below this share of the largest count as 0. This is NumPy's rule."""
+
     def __init__(self, weight: ArrayLike, bias: ArrayLike | None = None) -> None:
         self.weight = _numbers(weight, "weight")
         if self.weight.ndim != 2 or len(self.weight) < 2:
@@ -41,6 +44,10 @@ class Head:
             raise InputError(
                 f"the head's weight has {self.class_count} rows, but its bias has the shape {self.bias.shape}"
             )
+
+    def origin(self) -> Floats:
+        """Return -pinv(W) b: the shortest row whose logits are as near to 0 as any."""
+        return -np.linalg.pinv(self.weight, self.rank_tolerance) @ self.bias
 
     def logits(self, rows: Floats) -> Floats:
         """Return the logits of some rows, as a new array."""

@@ -1,14 +1,13 @@
 """What every detector is: a measure of outlierness, and that measure fitted to training rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 from annotated_types import Interval
 
 from oodsweep._core.arrays import ALL, Chosen, Floats, Ints, is_all
-from oodsweep._core.parsing import parameters
 from oodsweep.detectors.facts import Timesheet
 from oodsweep.detectors.rows import Queries, Training
 from oodsweep.errors import UndefinedError
@@ -67,7 +66,7 @@ class Measure:
 
     def params(self) -> dict[str, Any]:
         """Return the parameters as a cell's key holds them; a fit for each class goes without saying."""
-        values = {name: getattr(self, name) for name in parameters(type(self))}
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
         if self.per_class:
             del values["per_class"]
         return values

@@ -19,6 +19,10 @@ _USUAL_STEPS = 60
 _BLOCK_ROWS = 1024
 
 
+class _ProbeHead(Head):
+    rank_tolerance = 1e-9  # its rows sum to 0, but for rounding, which a pseudo-inverse would magnify
+
+
 class Probe:
     """Heads for some training rows, each fitted when it is first asked for.
 
@@ -65,21 +69,27 @@ def _fit(train: Training, class_count: int) -> Head:
     if not variance.any():
         raise UndefinedError("the training rows do not vary, so no probe can be fitted")
     unit = np.sqrt(variance.mean())
-    shape = (class_count, train.d + 1)
 
     def loss_and_gradient(flat: Floats) -> tuple[float, Floats]:
-        weight = flat.reshape(shape)[:, :-1]
-        head = Head(weight / unit, flat.reshape(shape)[:, -1])
+        weight, bias = _unpack(flat, class_count)
+        head = Head(weight / unit, bias)
         shares = by_rows(lambda share: _cross_entropy(head, train, mean, share), train.n, width=flat.size / 10)
         loss = sum(loss for loss, _ in shares) + np.square(weight).sum() / 2
         gradient = np.sum([gradient for _, gradient in shares], axis=0)
         gradient[:, :-1] = gradient[:, :-1] / unit + weight
         return loss / train.n, gradient.ravel() / train.n
 
+    start = np.zeros(class_count * (train.d + 1))
     options = {"maxiter": _MOST_STEPS, "gtol": 1e-5, "ftol": 0}
-    found = minimize(loss_and_gradient, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=options)
-    weight = found.x.reshape(shape)[:, :-1] / unit
-    return Head(weight, found.x.reshape(shape)[:, -1] - weight @ mean)
+    found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
+    weight, bias = _unpack(found.x, class_count)
+    return _ProbeHead(weight / unit, bias - weight @ mean / unit)
+
+
+def _unpack(flat: Floats, class_count: int) -> tuple[Floats, Floats]:
+    """Cut the optimiser's vector into the weight and the bias, which is a last column."""
+    matrix = flat.reshape(class_count, -1)
+    return matrix[:, :-1], matrix[:, -1]
 
 
 def _cross_entropy(head: Head, train: Training, mean: Floats, share: slice) -> tuple[float, Floats]:

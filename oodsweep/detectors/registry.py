@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from oodsweep._core.parsing import Label, build, parameters, parse_label
+from oodsweep._core.parsing import Label, build, parse_label
 from oodsweep.detectors.measure import Measure
 from oodsweep.detectors.measures import (
     angles,
@@ -23,7 +24,6 @@ from oodsweep.detectors.measures import (
 )
 from oodsweep.detectors.plugin_measure import PluginMeasure
 from oodsweep.errors import InputError, unknown_name
-from oodsweep.plugins.loading import find_plugin
 
 MEASURES: dict[str, type[Measure]] = {
     measure.name: measure
@@ -91,32 +91,42 @@ def make_measure(label: Label) -> Measure:
 
 
 def resolve(given: Any, base: Path) -> tuple[str, Measure]:
-    """Turn a study's entry, a label or an object, into its label in the dataset and a measure."""
+    """Turn an entry of a study's `detector` axis into its label in the dataset, and a measure.
+
+    Parameters
+    ----------
+    given : str, estimator or callable
+        A label, one of our estimators, or a plug-in.
+    base : Path
+        The folder in which a label's file is looked for.
+    """
     if isinstance(given, str):
         given = parse_label(given)
     elif _is_built_in(given):
-        params = {name: getattr(given, name) for name in parameters(BUILT_INS[given.name])}
-        given = Label(
-            given.name, {name: value for name, value in params.items() if value != getattr(type(given), name)}
-        )
+        given = _label_of(given)
     elif not (callable(given) or hasattr(given, "fit")):
         raise InputError(f'a detector is a label in quotes, such as "knn(k=10)", not {given!r:.60}')
     if isinstance(given, Label) and not given.source:
         measure = make_measure(given)
         return str(given._replace(name=measure.name)), measure
-    text, plugin = find_plugin(given, base)
-    measure = PluginMeasure(plugin=plugin)
-    measure.check()
-    return text, measure
+    return PluginMeasure.find(given, base)
 
 
 def _is_built_in(given: Any) -> bool:
     """Say whether a label can stand for an estimator. A subclass, or one with a head of its own, is a plug-in."""
-    return type(given).__module__ == "oodsweep.detectors.estimators" and getattr(given, "head", None) is None
+    is_ours = type(given).__module__ == "oodsweep.detectors.estimators" and hasattr(given, "name")
+    return is_ours and getattr(given, "head", None) is None
+
+
+def _label_of(estimator: Any) -> Label:
+    defaults = asdict(BUILT_INS[estimator.name]())
+    changed = [name for name, default in defaults.items() if getattr(estimator, name) != default]
+    return Label(estimator.name, {name: getattr(estimator, name) for name in changed})
 
 
 def catalogue() -> Iterator[tuple[str, str]]:
-    """Yield each built-in's label with its defaults, and one line about it."""
+    """Yield each built-in's label with the defaults of its own parameters, and one line about it."""
+    common = asdict(Measure())
     for name, measure in BUILT_INS.items():
-        defaults = {key: getattr(measure, key) for key in parameters(measure) if key not in parameters(Measure)}
+        defaults = {key: value for key, value in asdict(measure()).items() if key not in common}
         yield str(Label(name, defaults)), (inspect.getdoc(measure) or "").partition("\n")[0]

@@ -116,6 +116,6 @@ class TrainingData:
 
     def head_classes(self, queries: Queries) -> Ints | None:
         """Return the class that the head predicts for each query, or None if no head knows the classes."""
-        if not self.head_has_our_classes:
+        if self.head is None or not self.head_has_our_classes:
             return None
         return summary(self.head.head(False, None) if isinstance(self.head, Probe) else self.head, queries).label

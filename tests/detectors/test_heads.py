@@ -46,7 +46,7 @@ def problem(seed=0, n=60, d=12, classes=4):
     labels = np.arange(n) % classes
     train = np.maximum(centres[labels] + rng.normal(size=(n, d)) + 0.5, 0)
     queries = np.vstack([np.maximum(rng.normal(size=(10, d)) + 0.5, 0), train[:5]])
-    return train, labels, (centres - centres.mean(axis=0), rng.normal(size=classes) / 4), queries
+    return train, labels, (centres - 0.9 * centres.mean(axis=0), rng.normal(size=classes) / 4), queries
 
 
 # Each changes the rows and the head: (rows, weight, bias).
@@ -197,6 +197,14 @@ def test_a_probe_is_cross_fitted_with_the_detector(label):
         others = (train[~held], classes[~held])
         expected[held] = head_oracles.score(label, *others, probe_head(*others), train[held])
     assert_right(make_detector(label, head="probe").fit(train, classes).loo_scores_, expected)
+
+
+def test_vim_does_not_follow_the_rounding_of_a_probe():
+    """A probe's rows sum to 0 in theory, so the last singular value of its weight is rounding."""
+    train, classes, _, queries = problem(n=200, d=40, classes=30)
+    orders = [np.random.default_rng(seed).permutation(200) for seed in range(4)]
+    scores = [make_detector("vim", head="probe").fit(train[o], classes[o]).outlierness(queries) for o in orders]
+    np.testing.assert_allclose(scores[1:], scores[:1] * 3, rtol=1e-6)
 
 
 def test_a_probe_rejects_unknown_digits():

@@ -37,7 +37,7 @@ class _Subspace(NamedTuple):
 @fact
 def _virtual_logit(train: Training, head: Head, dim: int) -> tuple[_Subspace, float]:
     """Return the principal subspace, and the factor that puts a residual on the scale of the logits."""
-    origin = -np.linalg.pinv(head.weight) @ head.bias
+    origin = head.origin()
     subspace = _Subspace(origin, directions_about(train, origin, dim), dim)
     mean_residual = subspace.residuals(train.queries()).mean()
     mean, variance = moments(train)
