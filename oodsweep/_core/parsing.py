@@ -62,7 +62,7 @@ class Label(NamedTuple):
         return (f"{self.source}:" if self.source else "") + self.name + (f"({arguments})" if arguments else "")
 
 
-def parse_label(text: str) -> Label:
+def parse_label(text: str, positional: tuple[str, ...] = ()) -> Label:
     """Read a label. Its values are parsed as literals, never evaluated.
 
     >>> print(parse_label(" IRWD( Seed = 42,n_proj=1000 )"))
@@ -74,9 +74,9 @@ def parse_label(text: str) -> Label:
     source, params = shape["source"], {}
     try:
         call = ast.parse(f"f{shape['arguments'] or '()'}", mode="eval").body
-        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)) or call.args:
+        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)) or len(call.args) > len(positional):
             raise ValueError
-        for keyword in call.keywords:
+        for keyword in [*map(ast.keyword, positional, call.args), *call.keywords]:
             name = keyword.arg if source else fold(keyword.arg or "")
             if not name or name in params:
                 raise ValueError

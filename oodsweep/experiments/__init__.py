@@ -1,6 +1,7 @@
 """What a cell computes: the simulated experiments, real features, and users' functions."""
 
 import pkgutil
+from pathlib import Path
 from typing import Any
 
 from oodsweep._core.parsing import fold
@@ -35,12 +36,14 @@ def find_experiment(given: Any) -> type[Experiment]:
     return pkgutil.resolve_name(f"{__name__}.{EXPERIMENTS[name]}")
 
 
-def load_study(source: StudyLike) -> Study:
+def load_study(source: StudyLike, base: Path | None = None) -> Study:
     """Read a study, and set up its experiment.
 
     Parameters
     ----------
     source : path or dict
         A TOML file, the name of a shipped study, or a dict of the same shape.
+    base : Path, optional
+        The folder that paths are relative to: by default the file's, and for a dict the working directory.
     """
-    return read_study(source, find_experiment)
+    return read_study(source, find_experiment, base)

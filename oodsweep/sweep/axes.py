@@ -2,10 +2,16 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+from annotated_types import Interval
 
 from oodsweep._core.parsing import check_value, fold
 from oodsweep.errors import unknown_name
+
+Rows = Annotated[int, Interval(ge=1, le=100_000_000)]
+Seed = Annotated[int, Interval(ge=0, le=2**63 - 1)]
+Share = Annotated[float, Interval(ge=0, le=1)]
 
 
 class Choice(NamedTuple):
@@ -45,3 +51,8 @@ def name_axis(name: str, options: Collection[str]) -> Axis:
         return Choice(value, value)
 
     return Axis(parse, optional=True)
+
+
+def share_axis(name: str, default: float | None = None, *, optional: bool = False) -> Axis:
+    """Make an axis of shares of a count."""
+    return number_axis(name, Share, default, optional=optional)

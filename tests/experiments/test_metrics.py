@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oodsweep.detectors.thresholds import quantiles
-from oodsweep.experiments.metrics import evaluate
+from oodsweep.experiments.metrics import detection_metrics
 
 scores = st.lists(st.integers(-12, 12).map(lambda x: x / 4), min_size=1, max_size=60).map(np.sort)
 
@@ -14,7 +14,8 @@ scores = st.lists(st.integers(-12, 12).map(lambda x: x / 4), min_size=1, max_siz
 @given(scores, scores, st.integers(-13, 13))
 def test_metrics_are_scikit_learns_ties_included(known, unknown, threshold):
     expected = oracles.ranking_metrics(known, unknown) | oracles.calibrated_metrics(known, unknown, threshold / 4)
-    assert evaluate(known, unknown[None], np.array([threshold / 4]))[0] == pytest.approx(list(expected.values()))
+    found = detection_metrics(known, unknown[None], np.array([threshold / 4]))
+    assert {name: values.item() for name, values in found.items()} == pytest.approx(expected)
 
 
 @given(scores, scores)
@@ -22,8 +23,8 @@ def test_scores_that_differ_by_rounding_are_tied(known, unknown):
     def jitter(values):
         return np.sort(values * (1 + 1e-13 * np.random.default_rng(len(values)).normal(size=len(values))))
 
-    exact, rounded = (evaluate(f(known), f(unknown)[None], known[:1]) for f in (np.sort, jitter))
-    np.testing.assert_array_equal(rounded, exact)
+    exact, rounded = (detection_metrics(f(known), f(unknown)[None], known[:1]) for f in (np.sort, jitter))
+    np.testing.assert_equal(rounded, exact)
 
 
 @given(scores, st.lists(st.floats(0, 1), min_size=1, max_size=5))
