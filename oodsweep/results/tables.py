@@ -84,7 +84,8 @@ def show(
     request = Request(ds, metric, sel, statistics, [*listed(rows), columns])
     asked = find_metrics(ds, metric)
     per_class = asked[0] if asked else default_metric(ds)
-    is_plain = not (rows or columns or versus or mean or rank or tune) and len(asked) < 2
+    compares = bool(versus or mean or rank or tune)
+    is_plain = not (rows or columns or compares) and len(asked) < 2
     if is_plain and format == "text" and overall(ds, per_class) != per_class:
         names = [overall(ds, per_class)] if asked else [name for name in _OVERALL if name in ds]
         return _with_classes(Request(ds, names, sel, statistics, ()), per_class, max_rows)
@@ -92,7 +93,8 @@ def show(
     row_axes, column, limits = _arrange(
         request, [request.find(axis) for axis in listed(rows)], request.role(columns), max_rows
     )
-    names = request.metrics if asked or column or versus or rank else _alike(ds, request.metrics[0])
+    has_room = not (asked or column or compares) and format != "csv"
+    names = _alike(ds, request.metrics[0]) if has_room else request.metrics
     summaries = summarise(request, *row_axes, column, metrics=names)
     if format == "csv":
         return long_form(summaries)

@@ -72,6 +72,39 @@ def make_overlap():
     return ds
 
 
+def make_tied():
+    """n follows from two axes, and rows from one."""
+    grid = {"d": [10, 20, 40], "seed": [0, 1, 2], "detector": ["md(shrinkage=0.001)", "knn(k=$k)", "knn(k=9)"]}
+    ds = build("detection", grid | {"ratio": [0.5, 2.0], "k": [1, 5]}, {}, {"auroc": (), "fpr95_in": ()})
+    return ds.assign_coords(n=(ds.d * ds.ratio).astype(int), rows=2 * ds.d)
+
+
+def make_benchmark():
+    """A features run with groups of unknown sets, and an axis to tune."""
+    grid = {
+        "representation": ["bert"],
+        "seed": [0, 1, 2],
+        "detector": ["md", "knn(k=$k)", "lof(k=$k)"],
+        "k": [1, 5, 25],
+    }
+    further = {"unknown_set": ["a", "b", "c", "d"], "label": [0, 1, 2]}
+    overall = dict.fromkeys(["overall_auroc", "overall_fpr95_in"], ("unknown_set",))
+    variables = {"auroc": ("unknown_set", "label"), "validation_auroc": (), "id_accuracy": (), "undefined_classes": ()}
+    ds = build("features", grid, further, variables | overall)
+    for name in [*variables, *overall]:
+        ds[name].loc[{"detector": "md"}] = ds[name].sel(detector="md", k=1, drop=True)
+    ds["undefined_classes"][:] = 0
+    ds["class_status"] = xr.full_like(ds["auroc"].isel(unknown_set=0, drop=True), "done", object)
+    ds["class_status"].loc[{"label": 2}] = "absent"
+    ds["auroc"].loc[{"label": 2}] = np.nan
+    return ds.assign_coords(unknown_group=("unknown_set", ["near", "far", "near", ""]))
+
+
+def make_odd_values():
+    grid = {"flag": [False, True], "p": [1.0, 2.0, np.inf], "limit": ["None", "1", "1.0"]}
+    return build("mine:f", grid, {"rank": [1, 2, 3]}, {"spectrum": ("rank",)})
+
+
 def make_pending():
     ds = make_detection()
     blank(ds, "pending")
@@ -82,6 +115,9 @@ MAKERS = {
     "detection": make_detection,
     "features": make_features,
     "overlap": make_overlap,
+    "tied": make_tied,
+    "benchmark": make_benchmark,
+    "odd_values": make_odd_values,
     "pending": make_pending,
     "one_cell": lambda: make_detection().isel(dict.fromkeys(make_detection()["status"].dims, slice(1))),
     "only_seeds": lambda: build("mine:f", {"seed": [0, 1, 2]}, {}, {"loss": ()}),
@@ -116,6 +152,16 @@ def detection(stored):
 @pytest.fixture
 def features(stored):
     return stored("features")
+
+
+@pytest.fixture
+def tied(stored):
+    return stored("tied")
+
+
+@pytest.fixture
+def benchmark(stored):
+    return stored("benchmark")
 
 
 @pytest.fixture

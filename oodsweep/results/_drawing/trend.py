@@ -14,6 +14,7 @@ from oodsweep.results._drawing.styles import Style, is_ladder
 from oodsweep.results._drawing.ticks import dodge, name_ticks, number_ticks
 from oodsweep.results._slices import Summary
 from oodsweep.results._slices.labels import is_numeric, is_scale, labels
+from oodsweep.results._slices.metrics import is_sensitivity
 
 MAX_BARS = 20
 """Along more points than this, errors are drawn as a band."""
@@ -82,7 +83,7 @@ def reference_level(summary: Summary, at: dict[str, str]) -> float | None:
     if summary.is_difference:
         return 0.0
     tpr = (summary.fixed | at).get("tpr")
-    aims = summary.metric in ("sensitivity", "overall_sensitivity") and not summary.is_rank
+    aims = is_sensitivity(summary.metric) and not summary.is_rank
     return float(tpr) if aims and tpr else None
 
 

@@ -10,6 +10,7 @@ from oodsweep.results._slices.comparisons import each_once
 from oodsweep.results._slices.terms import CHOICE, GAP, VALUE, Gap, choices
 
 Error = Literal["sd", "se", "ci95"]
+ERROR_NAMES: dict[Error, str] = {"sd": "sd", "se": "se", "ci95": "95% interval"}
 
 
 def counted(terms: xr.Dataset, axes: Sequence[str]) -> xr.DataArray:
@@ -57,15 +58,21 @@ def over_seeds(values: xr.DataArray, kind: Error) -> Estimate:
         mean = values.sum("seed") / count.where(count > 0)
         # hypot, because the square of an iou of 1e-200 is 0
         root_of_squares = (values - mean).fillna(0).reduce(np.hypot.reduce, "seed")
-        freedom = (count - 1).where((count > 1) & np.isfinite(mean))
-        error = root_of_squares / freedom**0.5
-    if kind != "sd":
-        error = error / (freedom + 1) ** 0.5
-    if kind == "ci95":
-        from scipy.special import stdtrit
+        deviation = root_of_squares / (count - 1).where((count > 1) & np.isfinite(mean)) ** 0.5
+    return Estimate(mean, deviation * error_factors(kind, values.sizes["seed"])[count.values], count)
 
-        error = error * stdtrit(freedom, 0.975)
-    return Estimate(mean, error, count)
+
+def error_factors(kind: Error, seeds: int) -> np.ndarray:
+    """Return what turns a deviation into this kind of error, for each count from 0 to `seeds`."""
+    counts = np.arange(seeds + 1).clip(min=2)
+    if kind == "sd":
+        return np.ones(len(counts))
+    if kind == "se":
+        return counts**-0.5
+
+    from scipy.special import stdtrit
+
+    return stdtrit(counts - 1, 0.975) * counts**-0.5
 
 
 def same_for_all_seeds(values: xr.DataArray) -> xr.DataArray:

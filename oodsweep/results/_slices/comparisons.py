@@ -26,8 +26,9 @@ def tune(terms: xr.Dataset, axes: Sequence[str]) -> xr.Dataset:
     settled = [name for name, coordinate in terms.coords.items() if set(coordinate.dims) & set(axes)]
     chosen = terms.drop_vars([VALIDATION, *settled]).isel(best)
     for axis in axes:
-        along = merit.isel({other: best[other] for other in axes if other != axis})
-        matters = (along.max(axis) > along.min(axis)).variable | _uses(terms, axis)
+        others = {other: best[other] for other in axes if other != axis}
+        along = merit.isel(others)
+        matters = (along.max(axis) > along.min(axis)).variable | _uses(terms, axis).isel(others, missing_dims="ignore")
         names = xr.Variable(axis, np.array(labels(terms[axis]), object))
         choice = names.isel({axis: best[axis]}).where(matters & tunable, "")
         chosen[CHOICE + axis] = choice.set_dims(chosen[VALUE].sizes)

@@ -47,6 +47,11 @@ def is_share(metric: str) -> bool:
     return bool(_SHARES.fullmatch(metric))
 
 
+def is_sensitivity(metric: str) -> bool:
+    """Tell whether a metric is the share that `tpr` aims at."""
+    return metric in ("sensitivity", "overall_sensitivity")
+
+
 def direction(metric: str) -> int:
     """Return 1 if higher is better, -1 if lower is, and 0 if neither is known to be.
 

@@ -122,16 +122,14 @@ class Request:
                 raise InputError(f"{axis} cannot be tuned, since validation_auroc does not depend on it")
 
     def _replaced_by(self, name: str, taken: Collection[str]) -> str | None:
-        """Choose the dimension that a tied axis stands in for: the longest without a role that it tells apart."""
+        """Choose the dimension that a tied axis stands in for, among those that vary and have no role."""
         coordinate = self.ds[name]
         free = [str(dim) for dim in coordinate.dims if dim not in taken]
         if name == "unknown_group" and is_features_run(self.ds):
             self.averaged += free
             return None
-        free.sort(
-            key=lambda dim: (coordinate.sizes[dim] == 1, not _tells_apart(coordinate, dim), -coordinate.sizes[dim])
-        )
-        return next(iter(free), None)
+        varying = [dim for dim in free if coordinate.sizes[dim] > 1]
+        return next((dim for dim in [*stand_ins(coordinate), *varying] if dim in varying), None)
 
     def _showable(self, dims: Iterable[str]) -> dict[str, xr.DataArray]:
         hidden = [*self.averaged, *self.tuned, *self.untied.values()]
@@ -172,6 +170,11 @@ def _last_resort(unused: list[str]) -> str:
     return "detector" if "detector" in unused else unused[-1]
 
 
-def _tells_apart(coordinate: xr.DataArray, dim: str) -> bool:
-    ascending = np.sort(coordinate.transpose(..., dim).values)
-    return bool((ascending[..., 1:] != ascending[..., :-1]).all())
+def stand_ins(coordinate: xr.DataArray) -> list[str]:
+    """List the dimensions that a tied axis can stand in for, since it tells their values apart; the longest first."""
+
+    def tells_apart(dim: str) -> bool:
+        ascending = np.sort(coordinate.transpose(..., dim).values)
+        return bool((ascending[..., 1:] != ascending[..., :-1]).all())
+
+    return sorted(filter(tells_apart, map(str, coordinate.dims)), key=lambda dim: -coordinate.sizes[dim])

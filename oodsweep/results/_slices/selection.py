@@ -42,6 +42,13 @@ def distinct(data: xr.Dataset | xr.DataArray, name: str) -> xr.DataArray:
     return xr.DataArray(np.array(names, object), dims=name, name=name)
 
 
+def positions_on(axis: xr.DataArray, coordinate: xr.DataArray) -> xr.Variable:
+    """Find each cell's value of a tied axis among its `distinct` values; -1 stands for none."""
+    place = {value: position for position, value in enumerate(labels(axis))}
+    positions = [place.get(value, -1) for value in labels(coordinate)]
+    return xr.Variable(coordinate.dims, np.reshape(positions, coordinate.shape))
+
+
 def select(ds: xr.Dataset, sel: Selection | None) -> xr.Dataset:
     """Narrow the dataset without reading it. Every axis stays a dimension.
 

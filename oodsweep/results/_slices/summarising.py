@@ -9,7 +9,7 @@ import xarray as xr
 
 from oodsweep.errors import InputError
 from oodsweep.results._slices import comparisons
-from oodsweep.results._slices.averages import Estimate, average, over_seeds, same_for_all_seeds
+from oodsweep.results._slices.averages import ERROR_NAMES, Estimate, average, over_seeds, same_for_all_seeds
 from oodsweep.results._slices.conditions import conditions
 from oodsweep.results._slices.labels import label, labels, spell
 from oodsweep.results._slices.metrics import is_features_run, long_name
@@ -19,8 +19,6 @@ from oodsweep.results._slices.row_errors import RowErrors
 from oodsweep.results._slices.selection import distinct
 from oodsweep.results._slices.summary import Summary
 from oodsweep.results._slices.terms import GAP, SOURCE, VALIDATION, VALUE, Gap, choices, read_terms, spread, untie
-
-_ERROR_NAMES = {"sd": "sd", "se": "se", "ci95": "95% interval"}
 
 
 def summarise(request: Request, *shown: str | None, metrics: Sequence[str] = ()) -> list[Summary]:
@@ -153,7 +151,7 @@ class _Summariser:
             estimate = estimate._replace(error=estimate.error.where(~same_for_all_seeds(values)))
         if self.request.baseline:
             self.remarks.append("Differences are paired by seed.")
-        return estimate, f"mean ± {_ERROR_NAMES[self.statistics.error]} over {values.sizes['seed']} seeds"
+        return estimate, f"mean ± {ERROR_NAMES[self.statistics.error]} over {values.sizes['seed']} seeds"
 
     def _by_rows(self) -> bool:
         """Tell whether the error is to come from the test rows."""

@@ -11,9 +11,8 @@ import numpy as np
 import xarray as xr
 
 from oodsweep.errors import InputError
-from oodsweep.results._slices.labels import labels
 from oodsweep.results._slices.metrics import has_classes
-from oodsweep.results._slices.selection import SELECTED, selected
+from oodsweep.results._slices.selection import SELECTED, positions_on, selected
 
 VALUE = "(value)"
 GAP = "(gap)"
@@ -93,10 +92,7 @@ def _overrule(reason: xr.DataArray, status: xr.DataArray) -> xr.DataArray:
 def untie(terms: xr.Dataset, axis: xr.DataArray, replaced: str | None) -> xr.Dataset:
     """Make a tied axis a dimension, in place of a dimension that it follows from, or else beside them all."""
     name = str(axis.name)
-    place = {value: position for position, value in enumerate(labels(axis))}
-    coordinate = terms[name].variable
-    places = np.array([place.get(value, -1) for value in labels(terms[name])]).reshape(coordinate.shape)
-    positions = xr.Variable(coordinate.dims, places)
+    positions = positions_on(axis, terms[name])
     terms = terms.drop_vars(name)
     if replaced is None:
         terms = terms.expand_dims({name: axis.values})
