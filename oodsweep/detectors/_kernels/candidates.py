@@ -58,11 +58,10 @@ def from_products(train: Training, queries: Queries, rankings: Sequence[Ranking]
         return on_device.from_products(train, queries, rankings)
     training = CompactTraining(train, queries)
     shifts = len(queries.shifts)
-    tiles = blocks(train.n, max(TILE, 4 * max(ranking.count for ranking in rankings)))
-    keys = [np.empty((shifts, queries.n, ranking.count), np.int64) for ranking in rankings]
+    tiles = blocks(train.n, max(TILE, 2 * max(ranking.count for ranking in rankings)))
 
     @np.errstate(all="ignore")  # a query beyond float32's range ends up unsettled
-    def search(block: slice) -> None:
+    def search(block: slice) -> list[Ints]:
         left = compact(train, queries.take(block), queries.direction)
         shortlists = [Shortlists(shifts, len(left.rows), ranking.count, len(tiles)) for ranking in rankings]
         for tile in tiles:
@@ -73,12 +72,13 @@ def from_products(train: Training, queries: Queries, rankings: Sequence[Ranking]
                 weighed = weigh(products, *terms.weighting) if terms.weighting else products
                 take_in = shortlist.add if tile.start else shortlist.start
                 take_in(weighed, terms.rows, terms.columns, 0, tile.start)
-        for found, shortlist in zip(keys, shortlists, strict=True):
-            found[:, block] = shortlist.ascending()
+        return [shortlist.ascending() for shortlist in shortlists]
 
     size = STREAMED_QUERIES if training.held is None else TILE
-    by_rows(search, queries.n, width=train.n * (shifts + train.d / 50), size=size)
-    return keys
+    parts = by_rows(search, queries.n, width=train.n * (shifts + train.d / 50), size=size)
+    if len(parts) == 1:
+        return parts[0]
+    return [np.concatenate(keys, axis=1) for keys in zip(*parts, strict=True)]
 
 
 def among_training(train: Training, count: int) -> Ints:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oodsweep._core.arrays import Bools, Floats, Ints, blocks
-from oodsweep._core.compiled import compiled, inlined
+from oodsweep._core.compiled import compiled
 from oodsweep._core.threads import by_rows
 from oodsweep.detectors._kernels.bounds import scale
 from oodsweep.detectors._kernels.copies import Copies
@@ -13,6 +13,7 @@ from oodsweep.detectors._kernels.shortlists import ROW_BITS, ROW_MASK
 from oodsweep.detectors.rows import Queries, Training
 
 _CACHED_NUMBERS = 2**18  # of the queries that stay in the cache while the training rows go by
+_TILE_NUMBERS = 2**16  # of the training rows that stay in a core's own cache while those queries go by
 _UNMEASURED = np.empty((0, 0, 0))
 _NO_ROWS = np.empty((0, 0))
 
@@ -38,14 +39,14 @@ def _measure_pairs(queries: Floats, table: Floats, rows: Ints, places: Ints, cou
 
 
 def squared_distances(train: Training, rows: Floats, candidates: Ints) -> Floats:
-    """Measure each of some `rows` against all its `candidates`, reading each training row only once."""
+    """Measure each of some `rows` against all its `candidates`, going through the training rows only once."""
     count = candidates.shape[1]
-    pairs = np.sort(candidates.ravel() << ROW_BITS | np.arange(candidates.size))
-    wanted = pairs >> ROW_BITS
-    places = pairs & ROW_MASK
+    tiles = candidates.ravel() // max(1, _TILE_NUMBERS // train.d)
+    places = np.sort(tiles << ROW_BITS | np.arange(candidates.size)) & ROW_MASK
+    wanted = candidates.ravel()[places]
     squared = np.empty(candidates.size)
     if train.source.streams:
-        for part in blocks(len(pairs), train.block_size):
+        for part in blocks(len(places), train.block_size):
             distinct, which = np.unique(wanted[part], return_inverse=True)
             _measure_pairs(rows, train.take(distinct), which, places[part], count, squared)
     else:
@@ -56,22 +57,6 @@ def squared_distances(train: Training, rows: Floats, candidates: Ints) -> Floats
 def block_size(d: int, count: int) -> int:
     """Return how many queries to give `squared_distances` at a time."""
     return max(1, min(_CACHED_NUMBERS // d, 2**20 // count))
-
-
-@inlined
-def _insert(squared: Floats, rows: Ints, size: int, distance: float, row: int) -> bool:
-    """Put a row in its place among the `size` nearest so far, and say whether there was one for it."""
-    k = len(rows)
-    place = size
-    while place and (squared[place - 1], rows[place - 1]) > (distance, row):
-        if place < k:
-            squared[place] = squared[place - 1]
-            rows[place] = rows[place - 1]
-        place -= 1
-    if place < k:
-        squared[place] = distance
-        rows[place] = row
-    return place < k
 
 
 @compiled(
@@ -104,13 +89,11 @@ def _order(
         for s in range(len(offsets)):
             for j in range(d):
                 query[j] = queries[local, j] + offsets[s, j]
-            nearest_squared = squared[s, i]
-            nearest_rows = rows[s, i]
             size = 0
             for c in range(keys.shape[2]):
                 bound = np.int32(keys[s, i, c] >> ROW_BITS).view(np.float32)
                 row = keys[s, i, c] & ROW_MASK
-                if size == k and bound > nearest_squared[k - 1] * scale * scale:
+                if size == k and bound > squared[s, i, k - 1] * scale * scale:
                     settled[s, i] = True
                     break
                 if row == selves[i]:
@@ -122,13 +105,21 @@ def _order(
                     for j in range(d):
                         gap = query[j] - train[row, j]
                         total += gap * gap
-                _insert(nearest_squared, nearest_rows, size, total, row)
+                place = size  # bounds are nearly in the order of the distances, so few rows have to move
+                while place and (squared[s, i, place - 1], rows[s, i, place - 1]) > (total, row):
+                    if place < k:
+                        squared[s, i, place] = squared[s, i, place - 1]
+                        rows[s, i, place] = rows[s, i, place - 1]
+                    place -= 1
+                if place < k:
+                    squared[s, i, place] = total
+                    rows[s, i, place] = row
                 size = min(size + 1, k)
 
 
 def _rows_recur(train: Training, k: int) -> bool:
-    """Say whether a block of queries needs each training row so often that going by training row pays."""
-    return train.d >= 128 and k >= 64 and k * block_size(train.d, k) >= 2 * train.n
+    """Say whether going by training row pays: they do not fit in the cache, and a block of queries needs each often."""
+    return train.d >= 128 and train.n * train.d > 2**22 and k * block_size(train.d, k) >= 2 * train.n
 
 
 def nearest_candidates(train: Training, queries: Queries, keys: Ints, k: int, selves: Ints) -> tuple[Nearest, Bools]:
@@ -170,17 +161,22 @@ def _expand(
 ) -> None:
     k = squared.shape[1]
     for i in range(len(distinct)):
-        nearest_squared = squared[i]
-        nearest_rows = rows[i]
         size = 0
-        for c in range(distinct.shape[1]):
-            kind = distinct[i, c]
-            for member in range(starts[kind], starts[kind + 1]):
-                if members[member] == selves[i]:
-                    continue
-                if not _insert(nearest_squared, nearest_rows, size, distinct_squared[i, c], members[member]):
-                    break
-                size = min(size + 1, k)
+        c = 0
+        while size < k and c < distinct.shape[1]:
+            # The copies of all kinds at one distance are tied, so the lowest indices among them come first.
+            distance = distinct_squared[i, c]
+            tied = []
+            while c < distinct.shape[1] and distinct_squared[i, c] == distance:
+                kind = distinct[i, c]
+                for member in members[starts[kind] : starts[kind + 1]][: k + 1]:
+                    if member != selves[i]:
+                        tied.append(member)
+                c += 1
+            for row in np.sort(np.array(tied))[: k - size]:
+                squared[i, size] = distance
+                rows[i, size] = row
+                size += 1
 
 
 def with_copies(copies: Copies, distinct: Nearest, k: int, selves: Ints) -> Nearest:

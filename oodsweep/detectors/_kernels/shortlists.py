@@ -46,7 +46,8 @@ class Shortlists:
     def __init__(self, shifts: int, queries: int, count: int, tiles: int) -> None:
         spare = 8 + count // 2 if tiles > 1 else 0
         self.count = count
-        self.keys = np.full((shifts, queries, count + spare), _EMPTY)
+        self.keys = np.empty((shifts, queries, count + spare), np.int64)
+        self.keys[..., count:] = _EMPTY
         self.sizes = np.full((shifts, queries), count)
         self.limits = np.empty((shifts, queries), np.float32)
 
