@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from oodsweep import UndefinedError
 from oodsweep.detectors import make_detector
-from oodsweep.detectors._kernels.search import neighbours, other_neighbours
 from oodsweep.detectors._kernels import arm_products
+from oodsweep.detectors._kernels.search import neighbours, other_neighbours
 from oodsweep.detectors.rows import Queries, Training
 
 LARGE = {

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oodsweep._core.arrays import Bools, Chosen, Floats, Ints, blocks
+from oodsweep._core.arrays import Bools, Floats, Ints, blocks
 from oodsweep._core.threads import by_rows
 from oodsweep.detectors._kernels import candidates
 from oodsweep.detectors._kernels.bounds import ByCosine
@@ -43,7 +43,7 @@ def reserve_cosines(train: Training, weighted: Weighted) -> None:
     train.normalized().wanted["cosines"].add(ranking)
 
 
-def weighted_cosines(train: Training, queries: Queries, weighted: Weighted, without: Chosen | None = None) -> Floats:
+def weighted_cosines(train: Training, queries: Queries, weighted: Weighted) -> Floats:
     """Return each query's k largest weighted cosines with training rows, descending, as (shifts, queries, k).
 
     Parameters
@@ -52,20 +52,17 @@ def weighted_cosines(train: Training, queries: Queries, weighted: Weighted, with
         The rows, of any length.
     weighted
         The weights, and k, which is capped at the rows available.
-    without
-        If the queries are training rows, which they are. Each then leaves itself out.
     """
     ranking, largest = _ranking(train, weighted)
     unit_train = train.normalized()
     unit_queries = queries.normalized()
-    k = min(weighted.k, train.n - (without is not None))
+    k = min(weighted.k, train.n)
     shape = (len(queries.shifts), queries.n, k)
-    if not (k and largest):
+    if not largest:
         return np.zeros(shape)
-    selves = np.full(unit_queries.n, -1) if without is None else np.arange(train.n)[without]
 
     keys = shared_candidates(unit_train, unit_queries, ranking)[0]
-    found, settled = _best_candidates(unit_train, unit_queries, keys, ranking.weights, k, selves)
+    found, settled = _best_candidates(unit_train, unit_queries, keys, ranking.weights, k)
     while not settled.all():
         ranking = ByCosine(min(train.n, 16 * ranking.count), ranking.weights)
         pending = np.flatnonzero(~settled)
@@ -73,15 +70,11 @@ def weighted_cosines(train: Training, queries: Queries, weighted: Weighted, with
             chosen = pending[block]
             again = Queries(unit_queries.take(chosen))
             keys = candidates.from_products(unit_train, again, [ranking])[0][0]
-            found[chosen], settled[chosen] = _best_candidates(
-                unit_train, again, keys, ranking.weights, k, selves[chosen]
-            )
+            found[chosen], settled[chosen] = _best_candidates(unit_train, again, keys, ranking.weights, k)
     return largest * found.reshape(shape)
 
 
-def _best_candidates(
-    train: Training, queries: Queries, keys: Ints, weights: Floats, k: int, selves: Ints
-) -> tuple[Floats, Bools]:
+def _best_candidates(train: Training, queries: Queries, keys: Ints, weights: Floats, k: int) -> tuple[Floats, Bools]:
     """Return the k best values of each unit query's candidates, and whether no other row can be better."""
     count = keys.shape[1]
     found = np.empty((queries.n, k))
@@ -93,7 +86,6 @@ def _best_candidates(
         shortlist = keys[block] & ROW_MASK
         values = weights[shortlist] * (1 - squared_distances(train, rows, shortlist) / 2)
         values[is_zero] = 0
-        values[shortlist == selves[block, None]] = -np.inf
         found[block] = -np.sort(-values)[:, :k]
         is_passed = bounds_of(keys[block, -1]) > 1 - found[block, -1]
         settled[block] = is_passed | is_zero | (count == train.n)

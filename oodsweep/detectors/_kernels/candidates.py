@@ -58,7 +58,7 @@ def from_products(train: Training, queries: Queries, rankings: Sequence[Ranking]
         return on_device.from_products(train, queries, rankings)
     training = CompactTraining(train, queries)
     shifts = len(queries.shifts)
-    tiles = blocks(train.n, max(TILE, 2 * max(ranking.count for ranking in rankings)))
+    tiles = blocks(train.n, max(TILE, 4 * max(ranking.count for ranking in rankings)))
 
     @np.errstate(all="ignore")  # a query beyond float32's range ends up unsettled
     def search(block: slice) -> list[Ints]:

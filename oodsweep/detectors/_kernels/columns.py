@@ -1,7 +1,7 @@
 """Facts about the columns of the training rows."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -128,11 +128,3 @@ def variance_without_farthest(train: Training) -> Floats:
     for _, rows in train.blocks():
         _add_powers(np.where(rows == farthest, origin, rows), origin, sums)
     return _mean_and_variance(origin, sums, train.n - 1)[1]
-
-
-def __getattr__(name: str) -> Any:
-    if name != "point_gaps":
-        raise AttributeError(name)
-    from importlib import import_module
-
-    return import_module("oodsweep.detectors._kernels.gaps").point_gaps

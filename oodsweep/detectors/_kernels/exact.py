@@ -13,7 +13,6 @@ from oodsweep.detectors._kernels.shortlists import ROW_BITS, ROW_MASK
 from oodsweep.detectors.rows import Queries, Training
 
 _CACHED_NUMBERS = 2**18  # of the queries that stay in the cache while the training rows go by
-_TILE_NUMBERS = 2**16  # of the training rows that stay in a core's own cache while those queries go by
 _UNMEASURED = np.empty((0, 0, 0))
 _NO_ROWS = np.empty((0, 0))
 
@@ -41,9 +40,9 @@ def _measure_pairs(queries: Floats, table: Floats, rows: Ints, places: Ints, cou
 def squared_distances(train: Training, rows: Floats, candidates: Ints) -> Floats:
     """Measure each of some `rows` against all its `candidates`, going through the training rows only once."""
     count = candidates.shape[1]
-    tiles = candidates.ravel() // max(1, _TILE_NUMBERS // train.d)
-    places = np.sort(tiles << ROW_BITS | np.arange(candidates.size)) & ROW_MASK
-    wanted = candidates.ravel()[places]
+    pairs = np.sort(candidates.ravel() << ROW_BITS | np.arange(candidates.size))
+    wanted = pairs >> ROW_BITS
+    places = pairs & ROW_MASK
     squared = np.empty(candidates.size)
     if train.source.streams:
         for part in blocks(len(places), train.block_size):

@@ -8,6 +8,8 @@ from oodsweep.detectors._kernels.columns import moments, variance_without_farthe
 from oodsweep.detectors.rows import Queries, Training, fill_scores, map_rows
 from oodsweep.errors import UndefinedError
 
+WHOLE_POWERS = (1, 2, 3, 4)
+"""Orders for which a product of a few factors stands in for the far slower power."""
 _UNWEIGHTED = np.empty(0)
 _CANCELLED = 1e-4  # a variance that falls below this share when a row is taken out has lost too many digits
 
@@ -34,18 +36,31 @@ def point_gaps(queries: Queries, point: Floats, power: int, weight: Floats = _UN
     return fill_scores(_sum_point_gaps, queries, queries.offsets, point, power, weight)
 
 
+@compiled("void(in(f8, 2), in(f8, 2), in(f8, 1), i8, f8[:, :])", reorder=True)
+def _whole_minkowski(rows: Floats, offsets: Floats, point: Floats, p: int, out: Floats) -> None:
+    for i in range(len(rows)):
+        for s in range(len(offsets)):
+            size = 1e-300
+            for j in range(len(point)):
+                size += abs(rows[i, j] - point[j] + offsets[s, j])
+            unit = 1 / size
+            total = 0.0
+            for j in range(len(point)):
+                gap = abs(rows[i, j] - point[j] + offsets[s, j]) * unit
+                total += gap * (gap if p > 1 else 1.0) * (gap if p > 2 else 1.0) * (gap if p > 3 else 1.0)
+            out[s, i] = size * total ** (1 / p)
+
+
 def minkowski_distances(queries: Queries, point: Floats, p: float) -> Floats:
-    """Return each query's Minkowski distance of order `p` to a point."""
+    """Return each query's Minkowski distance of order `p` to a point. Gaps are scaled, so that no power overflows."""
+    if p in WHOLE_POWERS:
+        return fill_scores(_whole_minkowski, queries, queries.offsets, point, int(p))
 
     def distance(rows: Floats) -> Floats:
-        gaps = rows - point
-        np.abs(gaps, out=gaps)
+        gaps = np.abs(rows - point)
         largest = np.maximum(gaps.max(axis=1), 1e-300)
-        gaps *= 1 / largest[:, None]  # so that no power of them overflows
-        # A product of a few factors is much faster than a power.
-        factors = [gaps] * int(p) if p in (1, 2, 3, 4) else [np.power(gaps, p, out=gaps)]
-        subscripts = ",".join(["ij"] * len(factors)) + "->i"
-        return largest * np.einsum(subscripts, *factors) ** (1 / p)
+        gaps /= largest[:, None]
+        return largest * np.einsum("ij->i", np.power(gaps, p, out=gaps)) ** (1 / p)
 
     return map_rows(distance, queries)
 

@@ -10,9 +10,8 @@ from annotated_types import Gt
 from oodsweep._core.arrays import ALL, Chosen, Floats
 from oodsweep.detectors._kernels.centres import FEW_CENTRES, centres_work, squared_to_centres
 from oodsweep.detectors._kernels.columns import means, moments, precision
-from oodsweep.detectors._kernels.gaps import minkowski_distances, point_gaps, scaled_gaps_without
+from oodsweep.detectors._kernels.gaps import WHOLE_POWERS, minkowski_distances, point_gaps, scaled_gaps_without
 from oodsweep.detectors.measure import Measure, Size, Work
-from oodsweep.detectors.measures.boxes import BoxDistance, BoxFraction  # noqa: F401
 from oodsweep.detectors.rows import Queries, Training
 
 
@@ -84,7 +83,8 @@ class MinkowskiDistance(_ToMean):
         return minkowski_distances(queries, moments(train).mean, self.p)
 
     def work(self, size: Size) -> Work:
-        return {self.p: (5e-9 * size.d * (2 * size.n + size.scores), 0)}
+        per_number = 5e-10 if self.p in WHOLE_POWERS else 5e-9
+        return {self.p: ((per_number * size.d + 3e-8) * (2 * size.n + size.scores), 0)}
 
 
 class StandardizedEuclidean(Measure):
