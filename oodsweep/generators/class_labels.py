@@ -56,7 +56,7 @@ def label_array(values: pd.Series | np.ndarray) -> np.ndarray | None:
     """
     if isinstance(values, np.ndarray):
         values = pd.Series(values.astype(object)).rename_axis("row")
-    if not all(map(pd.api.types.is_scalar, values)):
+    if values.dtype.kind == "O" and not all(map(pd.api.types.is_scalar, values.to_numpy())):
         raise InputError("the labels are lists; a row has one class")
     codes, distinct = pd.factorize(values)
     labels = np.array([*map(label_text, distinct), ""])[codes]  # a missing value has code -1

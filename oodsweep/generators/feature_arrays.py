@@ -6,6 +6,7 @@ from oodsweep.errors import InputError
 from oodsweep.generators._formats import doubts
 from oodsweep.generators._formats.archives import Archive, load_array, open_archive
 from oodsweep.generators._formats.arrays import feature_rows, find_features, find_labels
+from oodsweep.generators._formats.cache import Gather
 from oodsweep.generators._formats.faults import naming_file
 from oodsweep.generators.feature_file import FeatureFile, Features
 from oodsweep.generators.label_files import checked_labels, read_label_file
@@ -15,7 +16,7 @@ FITTED_KEY = "fitted_classes"
 TRAINED_KEY = "trained_on"
 
 
-def read_feature_arrays(file: FeatureFile, like: Features | None) -> Features:
+def read_feature_arrays(file: FeatureFile, like: Features | None, gather: Gather) -> Features:
     """Read a file of arrays. Keys that `file` does not give are found by shape."""
     with naming_file(file.path):
         if file.ignore or file.header is not None or file.features is True or len(file.feature_names) > 1:
@@ -23,7 +24,7 @@ def read_feature_arrays(file: FeatureFile, like: Features | None) -> Features:
         archive = open_archive(file.path)
         record = {key: load_array(archive, key) for key in (SPACE_KEY, FITTED_KEY, TRAINED_KEY) if key in archive}
         key = str(file.features) if file.features else find_features(_without(archive, *record, file.labels))
-        rows = feature_rows(load_array(archive, key))
+        rows = feature_rows(load_array(archive, key), gather)
         label_name = None
         if file.labels is None:
             label_name = find_labels(_without(archive, *record, key), len(rows))

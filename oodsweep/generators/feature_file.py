@@ -1,7 +1,9 @@
 """Where features are, and what a feature file holds. `files` reads the one into the other."""
 
 import hashlib
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -17,6 +19,8 @@ from oodsweep.generators._formats.text import file_type
 
 SUFFIXES = (*ARCHIVE_SUFFIXES, *TABLE_SUFFIXES)
 _LISTED_COLUMNS = 8
+_HASHED_BYTES = 2**22
+_HASHING_THREADS = 4
 
 
 class Stamp(NamedTuple):
@@ -164,8 +168,14 @@ class Snapshot(NamedTuple):
 
 
 def _file_digest(path: Path) -> str:
-    with naming_file(path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    """Hash a file in pieces, which a few threads share: a run waits for this before it starts."""
+    with naming_file(path), path.open("rb") as file, ThreadPoolExecutor(_HASHING_THREADS) as pool:
+
+        def piece(start: int) -> bytes:
+            return hashlib.sha256(os.pread(file.fileno(), _HASHED_BYTES, start)).digest()
+
+        pieces = pool.map(piece, range(0, path.stat().st_size, _HASHED_BYTES))
+        return hashlib.sha256(b"".join(pieces)).hexdigest()
 
 
 def _counted(count: int, one: str, many: str) -> str:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from oodsweep._core.arrays import blocks
 from oodsweep.errors import InputError
 from oodsweep.generators._formats import doubts
 from oodsweep.generators._formats.arrays import feature_rows
+from oodsweep.generators._formats.cache import Gather, LazyRows
 from oodsweep.generators._formats.faults import naming_file
 from oodsweep.generators._formats.table import Request, Table
 from oodsweep.generators._formats.tables import open_table
@@ -18,7 +18,6 @@ from oodsweep.generators.feature_file import FeatureFile, Features
 from oodsweep.generators.label_files import read_label_file
 
 _SUMMARY_LABELS = {"total", "totals", "sum", "mean", "average"}
-_STACKED_COLUMNS = 64  # at a time, so that turning columns into rows stays within the processor's cache
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class _Roles:
     features: list[int]
 
 
-def read_feature_table(file: FeatureFile, like: Features | None) -> Features:
+def read_feature_table(file: FeatureFile, like: Features | None, gather: Gather) -> Features:
     """Read a table. What `file` does not say of its columns is taken from the training file `like`."""
     with naming_file(file.path):
         table = open_table(file.path, _request(file, like))
@@ -52,7 +51,7 @@ def read_feature_table(file: FeatureFile, like: Features | None) -> Features:
             if not file.features:
                 _ask_about(columns, names, labels, file, like)
                 _ask_about_numbering(table, cells, roles, like)
-            rows = _stack_columns(list(columns.values()))
+            rows = gather(_as_rows(list(columns.values())))
     if file.features and like and names and like.columns and set(names) != set(like.columns):
         names = None  # the user has chosen them, so they pair with the training file's by position
     label_name = None if roles.label is None else table.names[roles.label]
@@ -97,9 +96,9 @@ def _table_width(found: Features) -> int:
 
 
 def _usual_label(table: Table, like: Features | None) -> int | None:
-    """Find the column that holds the labels of the training file, or else the one called "label"."""
+    """Find the column that holds the labels of the training file, or else the usual one."""
     inherited = table.find_spelled(like.label_name) if like and like.label_name else None
-    return table.find("label") if inherited is None else inherited
+    return table.find(table.usual_label) if inherited is None else inherited
 
 
 def _label_column(column: pd.Series) -> np.ndarray | None:
@@ -113,7 +112,8 @@ def _label_column(column: pd.Series) -> np.ndarray | None:
 
 def _feature_columns(table: Table, cells: pd.DataFrame, free: list[int], labelled: bool) -> list[int]:
     """Choose the one column of lists if there is one, and else all but a saved index."""
-    lists = [at for at in free if _holds_lists(cells[at])]
+    types = cells.dtypes.tolist()
+    lists = [at for at in free if types[at].kind == "O" and _holds_lists(cells[at])]
     if len(lists) > 1:
         names = [table.names[at] for at in lists]
         raise InputError(f'has several columns of lists ({", ".join(names)}); name one, as in features = "{names[0]}"')
@@ -144,7 +144,9 @@ def _numbers(table: Table, cells: pd.DataFrame, chosen: list[int], labelled: boo
             raise InputError(f"has more than one column named {name!r}")
         if not pd.api.types.is_numeric_dtype(column) or pd.api.types.is_complex_dtype(column):
             raise _text_error(column, name, place, labelled=labelled, has_header=table.has_header)
-        values = column.to_numpy(float, na_value=np.nan) if column.hasnans else column.to_numpy()
+        values = column.to_numpy()
+        if values.dtype == object:  # a nullable type with gaps
+            values = column.to_numpy(float, na_value=np.nan)
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             row = column.index[np.isfinite(values).argmin()]
             raise InputError(f"{column.index.name} {row}, {place} is empty, NaN or infinite")
@@ -200,11 +202,12 @@ def _ask_about_numbering(table: Table, cells: pd.DataFrame, roles: _Roles, like:
         )
 
 
-def _stack_columns(columns: list[np.ndarray]) -> np.ndarray:
+def _as_rows(columns: list[np.ndarray]) -> LazyRows:
     types = {column.dtype for column in columns}
     floats = all(dtype.kind == "f" for dtype in types)
     dtype = np.result_type(*types) if floats else np.result_type(np.float32, *types)
-    rows = np.empty((len(columns[0]), len(columns)), dtype)
-    for block in blocks(len(columns), _STACKED_COLUMNS):
-        rows[:, block] = np.stack(columns[block]).T
-    return rows
+
+    def block(rows: slice) -> np.ndarray:
+        return np.array([column[rows] for column in columns], dtype).T
+
+    return LazyRows((len(columns[0]), len(columns)), dtype, block)

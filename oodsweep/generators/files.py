@@ -12,7 +12,7 @@ from oodsweep._core.digests import digest, own_code
 from oodsweep.errors import InputError, unknown_name
 from oodsweep.generators._formats.archives import ARCHIVE_SUFFIXES
 from oodsweep.generators._formats.arrays import feature_rows
-from oodsweep.generators._formats.cache import Entry, cached
+from oodsweep.generators._formats.cache import Entry, Gather, cached, in_memory
 from oodsweep.generators._formats.faults import naming_file
 from oodsweep.generators._formats.numpy_files import write_npz
 from oodsweep.generators._formats.text import file_type
@@ -52,11 +52,11 @@ def read_features(file: FeatureFile, like: Features | None = None, *, snapshot: 
     if file_type(file.path) not in SUFFIXES:
         raise InputError(f"{file.path}: {unknown_name('file type', file_type(file.path), SUFFIXES)}")
     if sum(stamp.size for stamp in file.stamps()) < _SMALLEST_CACHED:
-        return _read(file, like, snapshot)
+        return _read(file, like, snapshot, in_memory)
     snapshot = snapshot or Snapshot.take(file)
 
-    def read() -> Entry:
-        found = _read(file, like, snapshot)
+    def read(gather: Gather) -> Entry:
+        found = _read(file, like, snapshot, gather)
         return Entry(found.rows, found.labels, _about(found))
 
     types = [(file_type(path), path.suffix) for path in file.paths]
@@ -151,9 +151,9 @@ def write_features(
         write_npz(path, arrays)
 
 
-def _read(file: FeatureFile, like: Features | None, snapshot: Snapshot | None) -> Features:
+def _read(file: FeatureFile, like: Features | None, snapshot: Snapshot | None, gather: Gather) -> Features:
     reader = read_feature_arrays if file_type(file.path) in ARCHIVE_SUFFIXES else read_feature_table
-    found = reader(file, like)
+    found = reader(file, like, gather)
     if snapshot and file.stamps() != snapshot.stamps:
         raise InputError(f"{file.path} has changed while it was read; run the study again")
     return found

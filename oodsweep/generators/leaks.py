@@ -4,7 +4,6 @@ import math
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from oodsweep._core.arrays import Ints, blocks
 from oodsweep.errors import InputError
@@ -12,52 +11,17 @@ from oodsweep.errors import InputError
 __all__ = ["count_repeated_rows", "count_shared_rows"]
 
 _TOLERATED_SHARE = 0.1
-_TOLERATED_ROWS = 3
 _HASHED_VALUES = 2**20
-
-
-class RowHashes:
-    """A hash of each row of a file, made once for each precision that it is compared in."""
-
-    def __init__(self, path: Path, rows: np.ndarray) -> None:
-        self.path = path
-        self.rows = rows if rows.ndim == 2 else rows[:, :, 0]
-        self._hashes: dict[np.dtype, Ints] = {}
-
-    def at(self, dtype: DTypeLike) -> Ints:
-        """Return the hashes of the rows, rounded to a type. They hold in this process only."""
-        dtype = np.dtype(dtype)
-        if dtype not in self._hashes:
-            hashes: list[int] = []
-            for block in blocks(len(self.rows), _HASHED_VALUES // self.rows.shape[1]):
-                with np.errstate(over="ignore"):
-                    values = np.array(self.rows[block], dtype, order="C")
-                values += 0  # -0.0 becomes 0.0
-                hashes.extend(hash(row.tobytes()) for row in values)
-            self._hashes[dtype] = np.array(hashes, np.int64)
-        return self._hashes[dtype]
-
-    def count_in(self, other: "RowHashes", advice: str) -> int:
-        """Count the rows that are in another file too. If they are too many, refuse them with this advice."""
-        dtype = min(self.rows.dtype, other.rows.dtype, key=lambda dtype: dtype.itemsize)
-        ours = self.at(dtype)
-        theirs = other.at(dtype)
-        shared = int(np.isin(ours, theirs).sum())
-        same = np.array_equal(np.sort(ours), np.sort(theirs))
-        if same or _beyond_chance(ours, theirs) or _beyond_chance(theirs, ours):
-            raise InputError(
-                f"{self.path}: {shared:,} of its {len(ours):,} rows are the same as rows of {other.path}; {advice}"
-            )
-        return shared
-
-
+_SCREENED_COLUMNS = 16
 TRAINED_ON = (
     "a detector cannot be tested on the rows that it learnt from."
     ' To split one file, write file = "..." and test_share = 0.3 in place of train and known'
 )
 
 
-def count_shared_rows(train_path: Path, train_rows: np.ndarray, test_path: Path, test_rows: np.ndarray) -> int:
+def count_shared_rows(
+    train_path: Path, train_rows: np.ndarray, test_path: Path, test_rows: np.ndarray, *, advice: str = TRAINED_ON
+) -> int:
     """Count the test rows that are also training rows, and refuse more than real data has by chance.
 
     Parameters
@@ -65,9 +29,24 @@ def count_shared_rows(train_path: Path, train_rows: np.ndarray, test_path: Path,
     train_path, test_path : path
         The files, for the message.
     train_rows, test_rows : ndarray of shape (rows, features)
-        They are compared in the less precise of their types.
+        They are compared in the less precise of their types. Of a sampled row, the first sample counts.
+    advice : str, optional
+        The end of the message.
     """
-    return RowHashes(test_path, test_rows).count_in(RowHashes(train_path, train_rows), TRAINED_ON)
+    dtype = min(train_rows.dtype, test_rows.dtype, key=lambda dtype: dtype.itemsize)
+    # Most files share nothing, which a few of their columns show.
+    step = max(1, test_rows.shape[1] // _SCREENED_COLUMNS)
+    if not np.isin(_hashes(test_rows[:, ::step], dtype), _hashes(train_rows[:, ::step], dtype)).any():
+        return 0
+    train = _hashes(train_rows, dtype)
+    test = _hashes(test_rows, dtype)
+    shared = int(np.isin(test, train).sum())
+    same = np.array_equal(np.sort(test), np.sort(train))
+    if same or _beyond_chance(test, train) or _beyond_chance(train, test):
+        raise InputError(
+            f"{test_path}: {shared:,} of its {len(test):,} rows are the same as rows of {train_path}; {advice}"
+        )
+    return shared
 
 
 def count_repeated_rows(rows: np.ndarray) -> int:
@@ -77,7 +56,19 @@ def count_repeated_rows(rows: np.ndarray) -> int:
     ----------
     rows : ndarray of shape (rows, features)
     """
-    return len(rows) - len(np.unique(RowHashes(Path(), rows).at(rows.dtype)))
+    return len(rows) - len(np.unique(_hashes(rows, rows.dtype)))
+
+
+def _hashes(rows: np.ndarray, dtype: np.dtype) -> Ints:
+    """Hash each row, rounded to a type. The hashes hold in this process only."""
+    rows = rows if rows.ndim == 2 else rows[:, :, 0]
+    hashes: list[int] = []
+    for block in blocks(len(rows), _HASHED_VALUES // rows.shape[1]):
+        with np.errstate(over="ignore"):
+            values = np.array(rows[block], dtype, order="C")
+        values += 0  # -0.0 becomes 0.0
+        hashes.extend(map(hash, values.view(f"V{values[0].nbytes}").ravel().tolist()))
+    return np.array(hashes, np.int64)
 
 
 def _beyond_chance(sample: Ints, reference: Ints) -> bool:
@@ -87,7 +78,7 @@ def _beyond_chance(sample: Ints, reference: Ints) -> bool:
     rows has a twin there (the Good-Turing estimate).
     """
     _, counts = np.unique(reference, return_counts=True)
-    chance = 1 - np.count_nonzero(counts == 1) / len(reference)
+    chance = 1 - np.count_nonzero(counts == 1) / (len(reference) + 1)
     excess = np.isin(sample, reference).sum() - chance * len(sample)
     deviation = math.sqrt(2 * chance * (1 - chance) * len(sample) * (1 + len(sample) / len(reference)))
-    return excess > max(_TOLERATED_SHARE * len(sample), _TOLERATED_ROWS, 4 * deviation)
+    return excess > max(_TOLERATED_SHARE * len(sample), 4 * deviation)

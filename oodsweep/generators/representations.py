@@ -11,7 +11,7 @@ from oodsweep.generators.data_tables import HELD_OUT, DataTable
 from oodsweep.generators.feature_file import FeatureFile, Features, Snapshot
 from oodsweep.generators.files import check_same_space, read_features
 from oodsweep.generators.heads import StoredHead
-from oodsweep.generators.leaks import TRAINED_ON, RowHashes, count_repeated_rows
+from oodsweep.generators.leaks import TRAINED_ON, count_repeated_rows, count_shared_rows
 from oodsweep.generators.splits import Split, draw_split, random_stream
 
 __all__ = ["HELD_OUT", "Representation", "Sizes", "Split", "random_stream"]
@@ -204,12 +204,15 @@ def _count_duplicates(contents: Contents) -> dict[str, str]:
     pairs = [("known", "train", TRAINED_ON), ("validation", "train", _CALIBRATED_ON)]
     pairs.append(("validation", "known", _CALIBRATED_ON))
     pairs.extend(("validation_unknown", f"unknown.{name}", _TUNED_ON) for name in contents.unknown)
-    hashes = {role: RowHashes(contents.paths[role], found.rows) for role, found in contents.files.items()}
+    paths = contents.paths
+    rows = {role: found.rows for role, found in contents.files.items()}
     remarks = dict.fromkeys(contents.files, "")
     for role, other, advice in pairs:
-        shared = hashes[role].count_in(hashes[other], advice) if {role, other} <= hashes.keys() else 0
+        if role not in rows or other not in rows:
+            continue
+        shared = count_shared_rows(paths[other], rows[other], paths[role], rows[role], advice=advice)
         if shared:
-            remarks[role] += f"; duplicates of rows in {contents.paths[other].name}: {shared:,}"
+            remarks[role] += f"; duplicates of rows in {paths[other].name}: {shared:,}"
     repeated = count_repeated_rows(contents.test.rows) if contents.table.test_share else 0
     if repeated:
         remarks["train"] += f"; duplicates of earlier rows: {repeated:,}"

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -76,3 +77,16 @@ def test_images_are_upright_rgb_and_never_clipped(tmp_path):
     Image.new("I;16", (2, 2), 4000).save(tmp_path / "deep.png")
     with pytest.raises(InputError, match="more than 8 bits"):
         open_image(str(tmp_path / "deep.png"))
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.csv.gz", "excel.txt", "a.jsonl"])
+def test_texts_as_other_programs_save_them(tmp_path, name):
+    texts = [*TEXTS, "long " * 30_000 + "é"]
+    table = pd.DataFrame({"text": texts, "embedding": [[0.5, 1.5]] * 4, "label": [1, 2, 1, 2]})
+    table.to_parquet(tmp_path / "a.parquet")
+    table.to_csv(tmp_path / "a.csv.gz")
+    table.to_csv(tmp_path / "excel.txt", sep="\t", encoding="utf-16", lineterminator="\r\n", index=False)
+    table.to_json(tmp_path / "a.jsonl", orient="records", lines=True)
+    corpus = read_corpus(tmp_path / name)
+    assert corpus.items == texts
+    assert corpus.labels.tolist() == ["1", "2", "1", "2"]

@@ -20,9 +20,7 @@ Y = np.array([3, 10, 3, -1])
 CLASSES = ["3", "10", "3", "-1"]
 
 
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 def read(path, **keys):

@@ -102,6 +102,8 @@ def _hdf5(path: Path, *, transposed: bool = False) -> Archive:
             dataset = file[key]
             if transposed and dataset.attrs.get("MATLAB_class") in (b"char", b"cell"):
                 raise InputError(f"{key!r} is text in a MATLAB 7.3 file; save it with -v7, or as numbers")
+            if dataset.external or dataset.is_virtual:  # a change in those would go unseen
+                raise InputError(f"{key!r} is stored in other files; name one of them, or save it whole")
             if h5py.check_string_dtype(dataset.dtype):
                 return np.array(dataset.asstr("utf-8")[()], str)
             offset = dataset.id.get_offset()  # None unless the values lie in one piece, uncompressed

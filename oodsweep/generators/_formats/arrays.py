@@ -6,6 +6,7 @@ import numpy as np
 
 from oodsweep.errors import InputError
 from oodsweep.generators._formats.archives import Archive, load_array
+from oodsweep.generators._formats.cache import Gather, LazyRows, in_memory
 
 _LABELS_KEY = re.compile(r"(.*/)?(y|y_.*|.*labels?|targets?|gnd)", re.IGNORECASE)
 _INDEX_KEY = re.compile(r"(.*[/_])?(ids?|idx|index|indices|(file_?)?names?|files?|paths?)", re.IGNORECASE)
@@ -45,7 +46,7 @@ def is_vector(shape: tuple[int, ...], count: int) -> bool:
     return shape in ((count,), (count, 1), (1, count))
 
 
-def feature_rows(array: np.ndarray) -> np.ndarray:
+def feature_rows(array: np.ndarray, gather: Gather = in_memory) -> np.ndarray:
     """Return finite floats, (n, d) or sampled (n, d, S). A mapped array of floats stays mapped."""
     lengths = [length for length in array.shape[1:] if length != 1]
     if len(lengths) <= 1 and (array.ndim > 3 or (array.ndim == 3 and array.shape[1] == 1)) and array.size:
@@ -57,7 +58,8 @@ def feature_rows(array: np.ndarray) -> np.ndarray:
     native = array.dtype.newbyteorder("=")
     if native not in (np.float16, np.float32, np.float64):
         native = np.dtype(np.float32 if np.can_cast(native, np.float32) else np.float64)
-    array = array if array.dtype == native else np.array(array, native)
+    if array.dtype != native:
+        array = gather(LazyRows(array.shape, native, array.__getitem__))
     step = max(1, _SCANNED_VALUES // array[0].size)
     for start in range(0, len(array), step):
         finite = np.isfinite(array[start : start + step])

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import warnings
 from collections.abc import Collection
 from functools import partial
 from itertools import islice, takewhile
@@ -21,9 +22,9 @@ _SEPARATORS = "\t;,"  # the comma is last, since it also stands inside the field
 _SAMPLED_LINES = 100
 _LONGEST_FIELD = 2**31 - 1
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-# From 3.1 on, pandas rounds correctly by default and warns about this option.
-_EXACT_FLOATS = {"float_precision": "round_trip"} if NumpyVersion(pd.__version__) < "3.1.0" else {}
-_C_PARSER = {"low_memory": False, **_EXACT_FLOATS}  # in pieces, it lets a long row at the start of one pass
+# From 3.1 on, pandas rounds correctly by default, and reads in parallel pieces. Before, pieces let a long row pass.
+_OLDER_PANDAS = {"float_precision": "round_trip", "low_memory": False} if NumpyVersion(pd.__version__) < "3.1.0" else {}
+_LARGE_BYTES = 2**25
 
 
 class _Line(NamedTuple):
@@ -31,11 +32,23 @@ class _Line(NamedTuple):
     fields: list[str]
 
 
+class _Layout(NamedTuple):
+    separator: str
+    names: int
+    """How many the header has; 0 if there is none."""
+    body: list[_Line]
+    """The first lines of data."""
+    padded: bool
+    plain: bool
+    """Whether it is UTF-8 with line feeds, which pandas reads fastest from the path itself."""
+
+
 def open_delimited(path: Path, request: Request) -> Table:
     """Find the separator and the header of a table."""
     csv.field_size_limit(_LONGEST_FIELD)  # the default is 128 kB, and no reader has a limit of its own
     with open_text(path) as file:
         sample = list(islice(file, _SAMPLED_LINES))
+        plain = file.encoding.startswith("utf-8") and file.newlines in ("\n", "\r\n")
     comments = len(list(takewhile(lambda line: line.startswith("# "), sample)))  # as numpy.savetxt marks its header
     sample[:comments] = [line.removeprefix("# ") for line in sample[:comments]]
     markers = {name.strip().casefold() for name in (request.key, *request.named) if not NUMBER.fullmatch(name)}
@@ -45,8 +58,10 @@ def open_delimited(path: Path, request: Request) -> Table:
         raise InputError("has no rows")
     if names and len(names) + 1 == _width(body) and _starts_with_row_names(body):
         names = ["", *names]
-    load = partial(_load, path, separator, names, body, request.numeric)
-    return Table(names or _numbered(body, request), bool(names), load)
+    # Looking for spaces before each field slows pandas by a fifth. Where they are missed, that is an error.
+    padded = path.stat().st_size < _LARGE_BYTES or any(f"{separator} " in line for line in sample)
+    layout = _Layout(separator, len(names), body, padded, plain)
+    return Table(names or _numbered(body, request), bool(names), partial(_load, path, layout, request.numeric))
 
 
 def _split_fields(sample: list[str], markers: set[str], *, spaces: bool) -> tuple[str, list[_Line]]:
@@ -146,22 +161,20 @@ def _decimal(body: list[_Line], text: Collection[int]) -> str:
     return "," if any(NUMBER.fullmatch(field) and not _THOUSANDS.fullmatch(field) for field in fields) else "."
 
 
-def _load(
-    path: Path, separator: str, names: list[str], body: list[_Line], numeric: bool, text: Collection[int]
-) -> pd.DataFrame:
+def _load(path: Path, layout: _Layout, numeric: bool, text: Collection[int]) -> pd.DataFrame:
     # The C parser is fast; the Python one refuses a stray quote, which would otherwise swallow the texts after it.
     parser = {"dtype": str, "engine": "python"}
     if numeric:
-        parser = {"dtype": dict.fromkeys(text, str), "decimal": _decimal(body, text), **_C_PARSER}
-    start = body[0].number
-    with open_text(path) as file:
+        parser = {"dtype": dict.fromkeys(text, str), "decimal": _decimal(layout.body, text), **_OLDER_PANDAS}
+    start = layout.body[0].number
+    with open_text(path) as file, warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         try:
             cells = pd.read_csv(
-                file,
-                sep=r"\s+" if separator == " " else separator,
+                path.absolute() if numeric and layout.plain else file,
+                sep=r"\s+" if layout.separator == " " else layout.separator,
                 header=None,
                 skiprows=start - 1,
-                skipinitialspace=True,
+                skipinitialspace=layout.padded or not numeric,
                 skip_blank_lines=False,
                 keep_default_na=False,
                 na_values=[""],
@@ -171,14 +184,21 @@ def _load(
             cause = str(error).split("C error: ")[-1].strip()
             raise InputError(f"has rows of unequal length or a stray quote ({cause})") from error
     cells.index = pd.RangeIndex(start, start + len(cells), name="line")
-    width = len(names) or max(len(line.fields) for line in body)
+    return _without_empty_cells(cells, layout)
+
+
+def _without_empty_cells(cells: pd.DataFrame, layout: _Layout) -> pd.DataFrame:
+    """Drop empty rows, and the columns that separators at the ends of lines make."""
+    width = layout.names or max(len(line.fields) for line in layout.body)
     if cells.shape[1] < width or cells.iloc[:, width:].notna().any(axis=None):
+        if not layout.names:
+            raise InputError("has rows of unequal length")
         raise InputError(
-            f"the header has {width} names, but line {start} has {cells.shape[1]} fields"
+            f"the header has {width} names, but line {cells.index[0]} has {cells.shape[1]} fields"
             " (an unnamed index column, an unquoted separator, or notes above the header?)"
-            if names
-            else "has rows of unequal length"
         )
     if cells[0].hasnans:  # only then can a row be empty, and looking for one takes a pass over all cells
-        cells = cells.dropna(how="all")
+        cells = cells.dropna(how="all").infer_objects()
+    if cells.empty:
+        raise InputError("has no rows")
     return cells.iloc[:, :width]

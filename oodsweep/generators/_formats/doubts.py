@@ -16,6 +16,7 @@ _CLASS_NAME = re.compile(r"(.* )?(class(es)?|labels?|targets?)( id| idx| index| 
 _WEAK_CLASS_NAME = re.compile(r"(.* )?(type|category|group|outcome|outlier|anomaly|species|cluster|digit|diagnosis)")
 _SHORTEST_COUNT = 6  # fewer rows may count up by chance
 _FEWEST_TO_COMPARE = 20  # fewer rows may pair up with the labels by chance
+_FEW_CLASSES = 12
 _SAMPLED_ROWS = 200
 
 
@@ -77,8 +78,11 @@ def _classes_error(name: str) -> InputError:
 
 
 def may_be_classes(values: np.ndarray) -> bool:
-    """Say whether a column holds a few whole numbers, each in many rows."""
-    return _is_whole(values) and _repeats(values)
+    """Say whether a column holds whole numbers that repeat: a few, or most of those from 0 or 1 up."""
+    if not (_is_whole(values) and _repeats(values)):
+        return False
+    codes = np.unique(values.astype(float))
+    return len(codes) <= _FEW_CLASSES or (codes[0] <= 1 and len(codes) > 0.8 * (codes[-1] - codes[0]))
 
 
 def _quoted(name: str) -> str:
@@ -101,7 +105,7 @@ def _repeats(values: np.ndarray) -> bool:
 
 def _is_row_number(name: str, values: np.ndarray, by_name_only: bool) -> bool:
     if _ID_NAME.fullmatch(words(name)):
-        return True
+        return len(values) < _FEWEST_TO_COMPARE or np.mean(values == 0) < 0.25  # else it counts the word "index"
     if len(values) < _SHORTEST_COUNT:
         return False
     if any(len(np.unique(part)) < len(part) for part in (values[:_SAMPLED_ROWS], values)):
@@ -136,4 +140,4 @@ def _unnamed_classes(columns: Mapping[str, np.ndarray], whole: Mapping[str, np.n
         stem = name.rstrip("0123456789")
         return stem not in ("", "V") and stem != name and stems[stem] > 1
 
-    return [name for name in places if name in whole and _repeats(whole[name]) and not is_one_of_many(name)]
+    return [name for name in places if name in whole and may_be_classes(whole[name]) and not is_one_of_many(name)]

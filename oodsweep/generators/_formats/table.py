@@ -32,6 +32,8 @@ class Table:
     has_header: bool
     load: Callable[[Collection[int]], pd.DataFrame]
     """Reads the cells, keeping these columns as text. Columns are named by position, and the index locates a row."""
+    usual_label: str = "label"
+    """The column that holds the labels unless another is named."""
 
     def find(self, name: str) -> int | None:
         """Return the position of a column, in any letter case."""

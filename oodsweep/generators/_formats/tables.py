@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -73,7 +74,8 @@ def _arff(path: Path, request: Request) -> Table:
     for name in cells.columns[cells.dtypes == "object"]:
         nominal = cells[name].str.decode("utf-8")
         cells[name] = nominal.where(nominal != "?")
-    return _in_memory(cells, _numbers_if_all)
+    table = _in_memory(cells, _numbers_if_all)
+    return table if table.find("class") is None else replace(table, usual_label="class")
 
 
 def _numbers_if_all(column: pd.Series) -> pd.Series:
@@ -92,8 +94,8 @@ def _plain_text(path: Path, request: Request) -> Table:
     first = [field.strip('" ') for field in next(iter(lines.values()), "").casefold().split("\t")]
     if len(first) > 1 and request.key.casefold() in first:
         return open_delimited(path, request)
-    cells = _in_memory(pd.DataFrame({request.key: lines}).rename_axis("line"))
-    return Table(cells.names, False, cells.load)
+    table = _in_memory(pd.DataFrame({request.key: lines}).rename_axis("line"))
+    return replace(table, has_header=False)
 
 
 def _numbered_lines(path: Path) -> dict[int, str]:

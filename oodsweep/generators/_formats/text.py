@@ -6,7 +6,7 @@ import json
 import lzma
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, TextIO
 
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
@@ -21,7 +21,7 @@ def file_type(path: Path) -> str:
     return Path(path.stem).suffix.lower() if suffix in _DECOMPRESSORS else suffix
 
 
-def open_text(path: Path) -> IO[str]:
+def open_text(path: Path) -> TextIO:
     """Open UTF-8 text, or the UTF-16 that Excel saves."""
     opener = _DECOMPRESSORS.get(path.suffix.lower(), open)
     with opener(path, "rb") as file:
