@@ -16,11 +16,11 @@ from oodsweep.generators._formats.cache import Entry, Gather, cached, in_memory
 from oodsweep.generators._formats.faults import naming_file
 from oodsweep.generators._formats.numpy_files import write_npz
 from oodsweep.generators._formats.text import file_type
+from oodsweep.generators._reading.feature_file import SUFFIXES, FeatureFile, Features, Snapshot
+from oodsweep.generators._reading.from_arrays import FITTED_KEY, SPACE_KEY, TRAINED_KEY, read_feature_arrays
+from oodsweep.generators._reading.from_tables import read_feature_table
+from oodsweep.generators._reading.label_files import checked_labels
 from oodsweep.generators.class_labels import label_text, sort_classes
-from oodsweep.generators.feature_arrays import FITTED_KEY, SPACE_KEY, TRAINED_KEY, read_feature_arrays
-from oodsweep.generators.feature_file import SUFFIXES, FeatureFile, Features, Snapshot
-from oodsweep.generators.feature_tables import read_feature_table
-from oodsweep.generators.label_files import checked_labels
 
 __all__ = ["FeatureFile", "Features", "check_same_space", "content_digest", "read_features", "write_features"]
 
@@ -60,7 +60,7 @@ def read_features(file: FeatureFile, like: Features | None = None, *, snapshot: 
         return Entry(found.rows, found.labels, _about(found))
 
     types = [(file_type(path), path.suffix) for path in file.paths]
-    context = (like.rows.shape[1], like.columns, like.label_name, like.left_out) if like else None
+    context = (like.rows.shape[1], _about(like)) if like else None
     entry = cached(digest([snapshot.digest, types, context, own_code(), pd.__version__]), file.path, read)
     about: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value for name, value in entry.about.items()

@@ -13,8 +13,8 @@ from oodsweep.generators._formats.archives import Archive, load_array, open_arch
 from oodsweep.generators._formats.arrays import is_vector
 from oodsweep.generators._formats.faults import naming_file
 from oodsweep.generators._formats.numpy_files import write_npz
+from oodsweep.generators._reading.from_arrays import SPACE_KEY
 from oodsweep.generators.class_labels import label_text
-from oodsweep.generators.feature_arrays import SPACE_KEY
 
 __all__ = ["StoredHead", "read_head", "write_head"]
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 from oodsweep.errors import InputError
-from oodsweep.generators.contents import Contents
-from oodsweep.generators.data_tables import HELD_OUT, DataTable
-from oodsweep.generators.feature_file import FeatureFile, Features, Snapshot
+from oodsweep.generators._contents import Contents
+from oodsweep.generators._data_tables import HELD_OUT, DataTable
+from oodsweep.generators._reading.feature_file import FeatureFile, Features, Snapshot
 from oodsweep.generators.files import check_same_space, read_features
 from oodsweep.generators.heads import StoredHead
 from oodsweep.generators.leaks import TRAINED_ON, count_repeated_rows, count_shared_rows

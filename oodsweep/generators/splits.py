@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from oodsweep._core.digests import digest
 from oodsweep.errors import UndefinedError
+from oodsweep.generators._contents import Contents
+from oodsweep.generators._data_tables import HELD_OUT
 from oodsweep.generators.class_labels import sort_classes
-from oodsweep.generators.contents import Contents
-from oodsweep.generators.data_tables import HELD_OUT
 from oodsweep.generators.heads import StoredHead
 
 __all__ = ["Split", "random_stream"]

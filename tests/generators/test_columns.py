@@ -202,6 +202,12 @@ def test_other_files_follow_the_training_file(header):
     assert_clean(read(like=train), None)
 
 
+def test_the_key_of_an_array_names_no_column():
+    np.savez("train.npz", x=X, y=Y)
+    saved(TABLE.set_axis(list("wxyz"), axis=1).assign(label=Y))
+    assert_clean(read(like=read("train.npz")))
+
+
 @pytest.mark.parametrize(
     "write",
     [
@@ -241,6 +247,9 @@ def test_an_embedding_beside_its_text(name):
     with pytest.raises(InputError, match='features = "embedding"'):
         read("x.parquet")
     assert_clean(read("x.parquet", features="other"))
+    table.rename(columns={"label": "category"}).to_parquet("x.parquet")
+    with pytest.raises(InputError, match="'category' may hold classes"):
+        read("x.parquet")
 
 
 def test_text_beside_features_is_asked_about_and_may_be_long():

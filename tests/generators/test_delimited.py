@@ -101,6 +101,7 @@ def test_without_labels_no_row_is_lost_or_gained(read, content, columns):
         ("0,1\n5,3\n", "could be a header or a row"),
         ("a\n0,5\n2,25\n", "line 1 names one column"),
         ("a;b\n1,234;5\n7;8\n", "line 2, column 'a' holds '1,234'"),
+        ("a;b\n1.639,65;5\n7,5;8\n", "no thousands separators"),
         ("a;b\n0,5;5\n1.234;8\n", "not a plain number"),
         ("a;b\n0,5;5\nn/a;8\n", "line 3, column 'a' holds 'n/a'"),
     ],

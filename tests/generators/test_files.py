@@ -81,6 +81,7 @@ def test_keys_settle_an_ambiguous_archive():
         ({"x": X, "y": Y[:3]}, {}, "4 rows, but 3 labels"),
         ({"x": X, "y": X}, {"labels": "y"}, r"labels of shape \(4, 3\)"),
         ({"x": X, "y": [1, 2, np.nan, 1]}, {}, "row 2 has no label"),
+        ({"x": np.ones((4, 8, 8), np.uint8)}, {}, "look like images"),
         ({"x": X[:0]}, {}, r"shape \(0, 3\)"),
         ({"x": X.astype(complex)}, {}, "not real numbers"),
         ({"x": np.where(X[2, 1] == X, np.nan, X)}, {}, "row 2, column 1 .* NaN"),

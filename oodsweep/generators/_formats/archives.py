@@ -107,6 +107,7 @@ def _hdf5(path: Path, *, transposed: bool = False) -> Archive:
             if h5py.check_string_dtype(dataset.dtype):
                 return np.array(dataset.asstr("utf-8")[()], str)
             offset = dataset.id.get_offset()  # None unless the values lie in one piece, uncompressed
+            array: np.ndarray
             if offset and dataset.dtype.kind == "f" and dataset.id.get_storage_size() == dataset.nbytes:
                 array = np.memmap(path, dataset.dtype, "r", offset, dataset.shape)
             else:

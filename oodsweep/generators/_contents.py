@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oodsweep.errors import InputError, unknown_name
+from oodsweep.generators._data_tables import DataTable
 from oodsweep.generators._formats.faults import naming_file
+from oodsweep.generators._reading.feature_file import Features, Snapshot
 from oodsweep.generators.class_labels import sort_classes
-from oodsweep.generators.data_tables import DataTable
-from oodsweep.generators.feature_file import Features, Snapshot
 from oodsweep.generators.files import check_same_space, read_features
 from oodsweep.generators.heads import StoredHead, check_class_order, held_out_error, logit_classes, read_head
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -64,9 +64,17 @@ def refuse_doubtful(
             if (_CLASS_NAME.fullmatch(words(name)) and _repeats(values)) or _recodes(values, labels):
                 raise InputError(f"column {_quoted(name)} looks like more labels, not a feature; {_advice(name)}")
     if may_hold_labels:
-        suspects = list(filter(is_class_name, whole)) or ([] if by_name_only else _unnamed_classes(columns, whole))
+        refuse_class_names(whole)
+        suspects = [] if by_name_only else _unnamed_classes(columns, whole)
         if suspects:
             raise _classes_error(suspects[0])
+
+
+def refuse_class_names(names: Iterable[str]) -> None:
+    """Stop at a column that is named like classes, in a file that seems to have none."""
+    for name in names:
+        if is_class_name(name):
+            raise _classes_error(name)
 
 
 def _classes_error(name: str) -> InputError:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from oodsweep.errors import InputError
-from oodsweep.generators._formats import doubts
 from oodsweep.generators._formats.archives import ARCHIVE_SUFFIXES, load_array, open_archive
 from oodsweep.generators._formats.arrays import find_labels, is_vector
 from oodsweep.generators._formats.faults import naming_file
@@ -15,8 +14,9 @@ from oodsweep.generators._formats.first_line import NUMBER
 from oodsweep.generators._formats.table import Request, Table
 from oodsweep.generators._formats.tables import open_table
 from oodsweep.generators._formats.text import file_type
+from oodsweep.generators._reading import doubts
+from oodsweep.generators._reading.feature_file import FeatureFile
 from oodsweep.generators.class_labels import label_array, label_text
-from oodsweep.generators.feature_file import FeatureFile
 
 
 def read_label_file(

@@ -9,8 +9,8 @@ from annotated_types import Ge, Gt, Lt
 
 from oodsweep._core.parsing import check_value, listed, table
 from oodsweep.errors import InputError, unknown_name
+from oodsweep.generators._reading.feature_file import FeatureFile
 from oodsweep.generators.class_labels import label_text
-from oodsweep.generators.feature_file import FeatureFile
 
 HELD_OUT = "held_out"
 _SINGLE_FILES = ("file", "train", "known", "validation", "validation_unknown")

@@ -3,17 +3,18 @@
 import numpy as np
 
 from oodsweep.errors import InputError
-from oodsweep.generators._formats import doubts
 from oodsweep.generators._formats.archives import Archive, load_array, open_archive
 from oodsweep.generators._formats.arrays import feature_rows, find_features, find_labels
 from oodsweep.generators._formats.cache import Gather
 from oodsweep.generators._formats.faults import naming_file
-from oodsweep.generators.feature_file import FeatureFile, Features
-from oodsweep.generators.label_files import checked_labels, read_label_file
+from oodsweep.generators._reading import doubts
+from oodsweep.generators._reading.feature_file import FeatureFile, Features
+from oodsweep.generators._reading.label_files import checked_labels, read_label_file
 
 SPACE_KEY = "feature_space"
 FITTED_KEY = "fitted_classes"
 TRAINED_KEY = "trained_on"
+_SAMPLED_ROWS = 100
 
 
 def read_feature_arrays(file: FeatureFile, like: Features | None, gather: Gather) -> Features:
@@ -25,11 +26,11 @@ def read_feature_arrays(file: FeatureFile, like: Features | None, gather: Gather
         record = {key: load_array(archive, key) for key in (SPACE_KEY, FITTED_KEY, TRAINED_KEY) if key in archive}
         key = str(file.features) if file.features else find_features(_without(archive, *record, file.labels))
         rows = feature_rows(load_array(archive, key), gather)
-        label_name = None
+        if not record:
+            _refuse_images(rows)
+        label_name = file.label_key
         if file.labels is None:
             label_name = find_labels(_without(archive, *record, key), len(rows))
-        elif file.labels and not file.labels_path:
-            label_name = str(file.labels)
         labels = None if label_name is None else checked_labels(load_array(archive, label_name), len(rows))
         if labels is None and file.labels is None and not like and not record:
             _ask_about_last_column(rows)
@@ -49,11 +50,21 @@ def _without(archive: Archive, *keys: object) -> Archive:
     return {key: array for key, array in archive.items() if key not in keys}
 
 
+def _refuse_images(rows: np.ndarray) -> None:
+    """Pixels have the shape of sampled features, but those are never all whole numbers."""
+    first = rows[:_SAMPLED_ROWS]
+    if rows.ndim == 3 and rows.shape[2] > 1 and (first == np.round(first)).all():
+        raise InputError(
+            f"holds whole numbers of shape {rows.shape}, which look like images and not like (rows, features, samples);"
+            " save them with .reshape(len(x), -1)"
+        )
+
+
 def _ask_about_last_column(rows: np.ndarray) -> None:
     """A table that was saved as one array has its classes there, as whole numbers beside none but fractions."""
     if rows.ndim != 2 or rows.shape[1] == 1:
         return
-    first = rows[:100]
+    first = rows[:_SAMPLED_ROWS]
     whole = (first == np.round(first)).all(axis=0)
     if whole[-1] and not whole[:-1].any() and doubts.may_be_classes(rows[:, -1]):
         raise InputError(

@@ -1,38 +1,31 @@
-"""Which columns of a table are its features, which its labels, and which are left out."""
+"""Features and labels from a table."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from oodsweep.errors import InputError
-from oodsweep.generators._formats import doubts
 from oodsweep.generators._formats.arrays import feature_rows
 from oodsweep.generators._formats.cache import Gather, LazyRows
 from oodsweep.generators._formats.faults import naming_file
-from oodsweep.generators._formats.table import Request, Table
+from oodsweep.generators._formats.table import Table
 from oodsweep.generators._formats.tables import open_table
+from oodsweep.generators._reading import doubts
+from oodsweep.generators._reading.feature_file import FeatureFile, Features
+from oodsweep.generators._reading.label_files import read_label_file
+from oodsweep.generators._reading.roles import Roles, assign_roles, request
 from oodsweep.generators.class_labels import label_array
-from oodsweep.generators.feature_file import FeatureFile, Features
-from oodsweep.generators.label_files import read_label_file
 
+_SEPARATED_DIGITS = r"\s*[+-]?[\d.,'\s\xa0]+([eE][+-]?\d+)?"
 _SUMMARY_LABELS = {"total", "totals", "sum", "mean", "average"}
-
-
-@dataclass(frozen=True)
-class _Roles:
-    """The positions of the columns that the user's keys, or the training file, have given a role."""
-
-    label: int | None
-    features: list[int]
 
 
 def read_feature_table(file: FeatureFile, like: Features | None, gather: Gather) -> Features:
     """Read a table. What `file` does not say of its columns is taken from the training file `like`."""
     with naming_file(file.path):
-        table = open_table(file.path, _request(file, like))
-        roles = _roles(table, file, like)
+        table = open_table(file.path, request(file, like))
+        roles = assign_roles(table, file, like)
         cells = table.load([] if roles.label is None else [roles.label])
         labels = None if roles.label is None else _label_column(cells[roles.label])
         labelled = labels is not None or file.labels_path is not None
@@ -45,6 +38,8 @@ def read_feature_table(file: FeatureFile, like: Features | None, gather: Gather)
         if len(chosen) == 1 and _holds_lists(cells[chosen[0]]):
             rows = _stack_lists(cells[chosen[0]], table.names[chosen[0]])
             names = None
+            if not (labelled or like or file.labels is False):
+                doubts.refuse_class_names(name for name in left_out if name not in file.ignore)
         else:
             columns = _numbers(table, cells, chosen, labelled)
             names = _spelled(list(columns)) if table.has_header else None
@@ -55,50 +50,7 @@ def read_feature_table(file: FeatureFile, like: Features | None, gather: Gather)
     if file.features and like and names and like.columns and set(names) != set(like.columns):
         names = None  # the user has chosen them, so they pair with the training file's by position
     label_name = None if roles.label is None else table.names[roles.label]
-    return Features(rows, labels, names, label_name=label_name, left_out=tuple(left_out))
-
-
-def _request(file: FeatureFile, like: Features | None) -> Request:
-    key = "label"
-    named = (*file.feature_names, *file.ignore)
-    if like:
-        key = like.label_name or key
-        named += tuple(filter(None, like.left_out))
-    if file.labels and not file.labels_path:
-        key = str(file.labels)
-    return Request(True, key, named, file.header, like.columns or () if like else ())
-
-
-def _roles(table: Table, file: FeatureFile, like: Features | None) -> _Roles:
-    named = list(map(table.position, file.feature_names))
-    ignored = set(map(table.position, file.ignore))
-    if like and not table.has_header and len(table.names) != _table_width(like):
-        like = None  # a number means the same column only in a file that is laid out alike
-    if like:
-        inherited = {table.find_spelled(name) for name in like.left_out if name}
-        ignored |= {at for at in inherited if at is not None and at not in named}
-    label: int | None
-    found: int | None
-    if file.labels and not file.labels_path:
-        label = found = table.position(str(file.labels))
-        if found in named:
-            raise InputError(f"column {str(file.labels)!r} is named both in features and as labels")
-    else:
-        found = _usual_label(table, like)
-        is_free = found is not None and found not in (*named, *ignored)
-        label = found if is_free and file.labels is None else None
-    features = named or [at for at in range(len(table.names)) if at != found]
-    return _Roles(label, [at for at in features if at not in ignored])
-
-
-def _table_width(found: Features) -> int:
-    return found.rows.shape[1] + len(found.left_out) + bool(found.label_name)
-
-
-def _usual_label(table: Table, like: Features | None) -> int | None:
-    """Find the column that holds the labels of the training file, or else the usual one."""
-    inherited = table.find_spelled(like.label_name) if like and like.label_name else None
-    return table.find(table.usual_label) if inherited is None else inherited
+    return Features(rows, labels, names, has_header=table.has_header, label_name=label_name, left_out=tuple(left_out))
 
 
 def _label_column(column: pd.Series) -> np.ndarray | None:
@@ -159,8 +111,8 @@ def _text_error(column: pd.Series, name: str, place: str, *, labelled: bool, has
     text = column.astype(object).map(str)
     bad = pd.to_numeric(text.str.replace(",", "."), errors="coerce").isna()
     advice = f'mend it, or leave the column out with ignore = ["{name}"]'
-    if not bad.any():
-        bad = text.str.contains("[.,]")
+    if text.str.fullmatch(_SEPARATED_DIGITS).all():
+        bad = text.str.contains(r"[.,'\s\xa0]")
         advice = "save numbers with one decimal mark and no thousands separators"
     elif bad.mean() > 0.5:
         advice = f'leave it out with ignore = ["{name}"]'
@@ -190,7 +142,7 @@ def _ask_about(
     doubts.refuse_doubtful(columns, labels, may_hold_labels=labels is None and file.labels is None, by_name_only=fits)
 
 
-def _ask_about_numbering(table: Table, cells: pd.DataFrame, roles: _Roles, like: Features | None) -> None:
+def _ask_about_numbering(table: Table, cells: pd.DataFrame, roles: Roles, like: Features | None) -> None:
     """Someone who counts from 0 means the last column by the number of the one before it."""
     last = len(table.names) - 1
     if table.has_header or like or table.names[0] == "0" or roles.label != last - 1 or last not in roles.features:

@@ -84,6 +84,11 @@ class FeatureFile:
         return None
 
     @property
+    def label_key(self) -> str | None:
+        """The key or the column that `labels` names."""
+        return str(self.labels) if self.labels and not self.labels_path else None
+
+    @property
     def paths(self) -> tuple[Path, ...]:
         """The file, and that of its labels."""
         return (self.path, self.labels_path) if self.labels_path else (self.path,)
@@ -116,6 +121,8 @@ class Features:
         The classes that this model learnt from.
     trained_on : bool
         Whether it learnt from these very rows and their labels.
+    has_header : bool or None
+        None if the file is no table.
     label_name : str or None
         The key or the column that the labels were taken from.
     left_out : tuple of str
@@ -128,6 +135,7 @@ class Features:
     space: str | None = None
     fitted_classes: tuple[str, ...] = ()
     trained_on: bool = False
+    has_header: bool | None = None
     label_name: str | None = None
     left_out: tuple[str, ...] = ()
 
