@@ -37,12 +37,14 @@ representation = {json.dumps(list(MODELS))}
 detector = ["knn", "lof", "sed", "md", "mdp", "md(shrinkage=0.1)", "mdp(shrinkage=0.1)"]
 """
     for name, (model, dim) in MODELS.items():
-        if missing := [split for split in corpora if not (out / name / f"{split}.npz").exists()]:
+        missing = [split for split in corpora if not (out / name / f"{split}.npz").exists()]
+        if missing:
             print(f"Embedding with {model}")
             encoder = make_encoder(model, corpora["train"], hold_out=held_out if model in LEARNED else (), dim=dim)
             for split in missing:
                 rows = embed(encoder, corpora[split])
-                write_features(out / name / f"{split}.npz", rows, corpora[split].labels, space=encoder.space)
+                provenance = {"space": encoder.space, "fitted_classes": encoder.fitted_classes}
+                write_features(out / name / f"{split}.npz", rows, corpora[split].labels, **provenance)
         study += f"""
 [data.{name}]
 train = "{name}/train.npz"

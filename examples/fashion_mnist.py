@@ -30,11 +30,12 @@ def sample_images(data: Path, folder: Path, prefix: str, per_class: int) -> Corp
     """Save the first images of each class in a folder of its own, as `oodsweep embed` reads them."""
     pixels = gzip.decompress((data / f"{prefix}-images-idx3-ubyte.gz").read_bytes())
     labels = gzip.decompress((data / f"{prefix}-labels-idx1-ubyte.gz").read_bytes())
-    images, codes = np.frombuffer(pixels, np.uint8, offset=16), np.frombuffer(labels, np.uint8, offset=8)
+    images = np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 28, 28)
+    codes = np.frombuffer(labels, np.uint8, offset=8)
     for code, name in enumerate(CLASSES):
         (folder / name).mkdir(parents=True, exist_ok=True)
         for at in np.flatnonzero(codes == code)[:per_class]:
-            Image.fromarray(images.reshape(-1, 28, 28)[at]).save(folder / name / f"{at:05}.png")
+            Image.fromarray(images[at]).save(folder / name / f"{at:05}.png")
     return read_corpus(folder)
 
 
@@ -48,7 +49,8 @@ detector = ["knn", "lof", "md(shrinkage=0.1)", "mdp(shrinkage=0.1)", "sed"]  # t
 """
     for name, model in MODELS.items():
         for split, sample in SPLITS.items():
-            if not (path := out / name / f"{split}.npz").exists():
+            path = out / name / f"{split}.npz"
+            if not path.exists():
                 print(f"Embedding {split} with {model}")
                 corpus = sample_images(data, out / "images" / split, *sample)
                 encoder = make_encoder(model, corpus)

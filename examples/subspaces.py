@@ -18,13 +18,22 @@ from oodsweep.generators.energy import energy_shares
 from oodsweep.generators.files import FeatureFile, read_features, write_features
 from oodsweep.results.tables import show
 
-SAMPLES = (1, 10, 50)
-FILES = {"before": ("before/train.npz", "before/test.npz")} | {
-    f"after_{samples}": ("after/train.npz", f"after/test_{samples}.npz") for samples in SAMPLES
-}
+STAGES = ("before", "after")
+STUDY = """experiment = "features"
+
+[grid]
+detector = "subspace"
+sampling = ["min", "mean"]
+samples = [1, 10, 50]
+
+[[exclude]]  # these features are not sampled
+representation = "before"
+samples = [10, 50]
+"""
 
 
 def build_features(data: Path, out: Path, held_out: list[str]) -> None:
+    """Copy the features to OUT/before, train on the known classes, and write the result to OUT/after."""
     from oodsweep.generators.subspaces import plain_features, sample_features, train_network
 
     train, test = (read_features(FeatureFile(data / name)) for name in ("train.npz", "test.npz"))
@@ -32,32 +41,24 @@ def build_features(data: Path, out: Path, held_out: list[str]) -> None:
     write_features(out / "before/test.npz", test.rows, test.labels)
     known = is_known(train.labels, held_out)
     network = train_network(train.rows[known], train.labels[known])
-    write_features(out / "after/train.npz", plain_features(network, train.rows), train.labels, space=network.space)
-    for samples in SAMPLES:
-        rows = sample_features(network, test.rows, samples=samples)
-        write_features(out / f"after/test_{samples}.npz", rows, test.labels, space=network.space)
+    provenance = {"space": network.space, "fitted_classes": np.unique(train.labels[known])}
+    write_features(out / "after/train.npz", plain_features(network, train.rows), train.labels, **provenance)
+    write_features(out / "after/test.npz", sample_features(network, test.rows), test.labels, **provenance)
 
 
 def prepare(data: Path, out: Path, held_out: list[str]) -> Path:
     """Build the feature files, print their energy shares, and return the study that compares them."""
-    if not all((out / name).exists() for pair in FILES.values() for name in pair):
+    if not (out / "after/test.npz").exists():
         build_features(data, out, held_out)
-    for stage in ("before", "after"):
+    study = STUDY
+    for stage in STAGES:
         train = read_features(FeatureFile(out / stage / "train.npz"))
         first = [shares[0] for name, shares in energy_shares(train.rows, train.labels).items() if name not in held_out]
         print(f"Energy along a known class's first singular vector, {stage} training: {np.mean(first):.3f}")
-    study = f"""experiment = "features"
-
-[grid]
-representation = {json.dumps(list(FILES))}
-detector = "subspace"
-sampling = ["min", "mean", "single"]
-"""
-    for name, (train_file, test_file) in FILES.items():
         study += f"""
-[data.{name}]
-train = "{train_file}"
-known = "{test_file}"
+[data.{stage}]
+train = "{stage}/train.npz"
+known = "{stage}/test.npz"
 unknown_labels = {json.dumps(held_out)}
 """
     (out / "study.toml").write_text(study)
@@ -71,4 +72,4 @@ if __name__ == "__main__":
     parser.add_argument("--hold-out", nargs="+", default=["bag", "coat", "sandal"], help="to change it, use a new OUT")
     args = parser.parse_args()
     results = oodsweep.run(prepare(args.data, args.out, args.hold_out), out=args.out / "run")
-    print(show(results, "overall_auroc", rows="representation", columns="sampling"))
+    print(show(results, "overall_auroc", rows=["representation", "samples"], columns="sampling"))

@@ -1,244 +1,155 @@
-"""The features experiment: detectors on real feature files, class by class."""
+"""The features experiment as the engine sees it: its axes, its keys and its parts."""
 
-import threading
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from oodsweep._core.arrays import Floats
 from oodsweep._core.digests import digest
 from oodsweep._core.parsing import fold, table
-from oodsweep._core.threads import each
-from oodsweep.detectors.measure import Fitted, Measure, Size
-from oodsweep.detectors.plugin_measure import PluginMeasure
-from oodsweep.detectors.rows import Classes, Queries
-from oodsweep.errors import InputError, UndefinedError, unknown_name
+from oodsweep.errors import InputError, unknown_name
 from oodsweep.experiments import metrics
-from oodsweep.experiments.features.characteristics import CHARACTERISTICS, characterise
-from oodsweep.experiments.scoring import Detectors, read_settings, scoring_cost, seeded, thresholds
-from oodsweep.experiments.simulated.simulation import Fraction, Rows, Seed
-from oodsweep.generators.representations import Representation, Split
-from oodsweep.results.store.schema import Schema, Variable
-from oodsweep.sweep.axes import Axis, Choice, name_axis, number_axis
-from oodsweep.sweep.experiment import Cost, Experiment, Outcome, Resolved
+from oodsweep.experiments.features import steps
+from oodsweep.experiments.features.cells import FeaturesSettings, Method, Setup
+from oodsweep.experiments.features.inputs import inputs_of
+from oodsweep.experiments.features.merging import merge_parts
+from oodsweep.experiments.features.parts import Part, Workload
+from oodsweep.experiments.features.samples import RULES, Sampling
+from oodsweep.experiments.features.transforms import Transform, parse_transform
+from oodsweep.experiments.features.variables import VARIABLES, label_coordinates
+from oodsweep.experiments.scoring import Detectors, read_settings
+from oodsweep.generators.representations import Representation, random_stream
+from oodsweep.plugins import Plugin
+from oodsweep.results.store.layout import Coordinate
+from oodsweep.sweep.axes import Axis, Choice, Rows, Seed, name_axis, number_axis, share_axis
+from oodsweep.sweep.experiment import Arrays, Cost, Experiment, Outcome, Resolved
 
-VERSION = 1
-_SAMPLINGS = {"min": lambda s: s.min(axis=1), "mean": lambda s: s.mean(axis=1), "single": lambda s: s[:, 0]}
-_CLASS_STATUSES = ("done", "undefined", "untested", "absent")
-
-
-@dataclass(frozen=True)
-class FeaturesSettings:
-    tpr: tuple[Fraction, ...] = (0.95, 0.99)
-    calibration: tuple[Literal["train", "loo"], ...] = ("train", "loo")
-
-
-class Group(NamedTuple):
-    representation: Representation
-    n: int | None
-    seed: int
-
-
-class FeaturesMember(NamedTuple):
-    measure: Measure
-    sampling: str
+VERSION = 2
 
 
 class FeaturesExperiment(Experiment):
-    """All detectors share each class's rows."""
+    """Detectors on real feature files. Parameters as for any `Experiment`."""
 
     name = "features"
-    member_axes = ("detector", "sampling")
-    preload = ("oodsweep._core.jit", "scipy.linalg", "scipy.stats")
+    member_axes = ("detector", "sampling", "samples")
+    common_axes = ("seed",)  # it is in the key of whichever half it can change, and else in neither
+    preload = ("oodsweep._core.jit", "scipy.linalg")
     tables = ("settings", "data")
 
     def __init__(self, study: dict[str, Any], base: Path) -> None:
         self.settings: FeaturesSettings = read_settings(FeaturesSettings, study)
-        self.detectors, self.base = Detectors(base), base
-        self.data = table(study.get("data", {}), "[data]")
-        self.spelling = {fold(name): name for name in study.get("data", {})}
-        self.representations: dict[str, Representation] = {}
-        measured = [*metrics.RANKING, *metrics.CALIBRATED]
-        self.variables = [
-            *(replace(v, dims=("unknown_set", "label", *v.dims)) for v in measured),
-            *(
-                Variable(f"overall_{v.name}", f"{v.long_name}, over all classes", ("unknown_set", *v.dims))
-                for v in measured
-            ),
-            Variable("undefined_classes", "Classes for which the detector is undefined"),
-            Variable("class_status", "Status of the class", ("label",), _CLASS_STATUSES),
-            *CHARACTERISTICS,
-        ]
-        self.context = {"settings": digest(asdict(self.settings)), "the experiment": f"{VERSION}.{metrics.VERSION}"}
-
-    def _representation(self, given: Any) -> Choice:
-        if (name := fold(str(given))) not in self.data:
-            raise unknown_name("representation, or [data.*] table,", given, self.spelling.values())
-        if name not in self.representations:
-            self.representations[name] = Representation.read(
-                self.data[name], f"[data.{self.spelling[name]}]", self.base
-            )
-            self._labels = _label_coordinates({c for found in self.representations.values() for c in found.classes})
-            self.coords = {
-                "unknown_set": list(
-                    dict.fromkeys(s for found in self.representations.values() for s in found.unknown_sets)
-                ),
-                "label": list(self._labels.values()),
-                "calibration": list(self.settings.calibration),
-                "tpr": list(self.settings.tpr),
-            }
-        return Choice(self.spelling[name], self.representations[name])
+        self.variables = VARIABLES
+        self._base = base
+        self._detectors = Detectors(base)
+        self._transformers: list[Plugin] = []
+        self._data = table(study.get("data", {}), "[data]")
+        self._spelling = {fold(name): name for name in study.get("data", {})}
+        self._representations: dict[str, Representation] = {}
+        self._context = {"the experiment": f"{VERSION}.{metrics.VERSION}", "the random stream": random_stream()}
 
     def axes(self) -> dict[str, Axis]:
         return {
-            "representation": Axis(self._representation, list(self.spelling.values()) or None),
+            "representation": Axis(self._parse_representation, list(self._spelling.values()) or None),
+            "transform": Axis(partial(parse_transform, base=self._base), optional=True),
             "n": number_axis("n", Rows, optional=True),
+            "contamination": share_axis("contamination", optional=True),
             "seed": number_axis("seed", Seed, optional=True),
-            "detector": self.detectors.axis,
-            "sampling": name_axis("sampling", _SAMPLINGS),
+            "detector": self._detectors.axis,
+            "sampling": name_axis("sampling", RULES),
+            "samples": number_axis("samples", Rows, optional=True),
         }
 
-    def group(self, point: dict[str, Any]) -> Resolved:
-        found = point["representation"]
-        group = Group(found, point.get("n"), point.get("seed", 0))
-        params = [self.name, found.unknown_sets, found.held_out, *group[1:]]
-        return Resolved(params, self.context | {"a data file": digest(found.digests)}, group, (found.digests, group.n))
+    def _parse_representation(self, given: Any) -> Choice:
+        name = fold(str(given))
+        if name not in self._data:
+            raise unknown_name("representation, or [data.*] table,", given, self._spelling.values())
+        if name not in self._representations:
+            where = f"[data.{self._spelling[name]}]"
+            found = Representation.read(self._data[name], where, self._base)
+            if "validation" in self.settings.calibration and not found.has_validation:
+                raise InputError(f'calibration = "validation" needs a file of known rows in {where}: validation = ...')
+            self._representations[name] = found
+            self._update_coords()
+        return Choice(self._spelling[name], self._representations[name])
 
-    def member(self, point: dict[str, Any]) -> Resolved:
-        detector, sampling = point["detector"], point.get("sampling", "min")
-        return Resolved([detector.params, sampling], detector.context, FeaturesMember(detector.value, sampling))
+    def _update_coords(self) -> None:
+        read = self._representations.values()
+        self._labels = label_coordinates({name for found in read for name in found.classes})
+        self.coords = {
+            "unknown_set": list(dict.fromkeys(name for found in read for name in found.unknown_sets)),
+            "label": list(self._labels.values()),
+            "calibration": list(self.settings.calibration),
+            "tpr": list(self.settings.tpr),
+        }
 
-    def own_coords(self, group: Group) -> dict[str, list[Any]]:
+    def own_coords(self, group: Setup) -> dict[str, list[Any]]:
         found = group.representation
         return {"unknown_set": list(found.unknown_sets), "label": [self._labels[name] for name in found.classes]}
 
+    def derived_coords(self) -> dict[str, Coordinate]:
+        groups: dict[str, str] = {}
+        for found in self._representations.values():
+            for name, group in found.groups.items():
+                if groups.setdefault(name, group) != group:
+                    raise InputError(f"the unknown set {name!r} is in both {groups[name]!r} and {group!r}; choose one")
+        if not groups:
+            return {}
+        labels = [groups.get(name, "") for name in self.coords["unknown_set"]]
+        return {"unknown_group": Coordinate(["unknown_set"], labels)}
+
+    def describe(self) -> list[str]:
+        return list(dict.fromkeys(line for found in self._representations.values() for line in found.descriptions))
+
     def environment(self) -> dict[str, str | None]:
-        return self.detectors.environment()
+        libraries = {name: version for plugin in self._transformers for name, version in plugin.versions().items()}
+        return self._detectors.environment() | libraries | {"random stream": random_stream()}
 
-    def cost(self, group: Group, members: Sequence[FeaturesMember]) -> Cost:
-        (rows, d, queries, stored), classes = group.representation.sizes, len(group.representation.classes)
-        n, measures = min(rows // classes, group.n or rows), {member.measure for member in members}
-        seconds, memory = scoring_cost(measures, Size(n, d, queries, queries, classes))
-        seconds += 3e-3 + n * d * (5e-8 + d / 25e9) + len(members) * (3e-4 + 1e-8 * queries)
-        return Cost(classes * seconds + stored / 1e9, 2 * memory + stored + 16 * d * queries + 80 * n * d)
+    def group(self, point: dict[str, Any]) -> Resolved:
+        found: Representation = point["representation"]
+        transform: Transform = point.get("transform", Transform())
+        n = point["n"] if point.get("n", found.largest_class) < found.largest_class else None
+        setup = Setup(found, transform, n, point.get("contamination", 0.0), point.get("seed", 0))
+        draws_calibration_rows = setup.training_rows > self.settings.calibration_rows
+        if not (draws_calibration_rows or transform.is_random or found.draws(n, setup.contamination)):
+            setup = setup._replace(seed=0)
 
-    def compute(self, group: Group, members: Sequence[FeaturesMember]) -> Iterator[Outcome]:
-        stamps = group.representation.stamps()
-        split = group.representation.split(group.n, group.seed)
-        tests = _Tests(split)
-        classes = Classes(split.train, list(split.classes.values()))
-        tallies = {member.measure: _Tally(self.settings, tests) for member in members}
-        for member in members:
-            tallies[member.measure].per_class[member.sampling] = {}
-        names, characteristics = list(split.classes), {}
+        params = [self.name, found.params, transform.params, n, setup.contamination, setup.seed]
+        context = self._context | {"a data file": digest(found.digests)}
+        context["settings"] = str(self.settings.calibration_rows if draws_calibration_rows else None)
+        plugins: tuple[Plugin, ...] = ()
+        if transform.plugin:
+            plugins = (transform.plugin,)
+            context |= transform.plugin.context
+            self._transformers.append(transform.plugin)
+        size = (found.digests, found.held_out, transform, n)
+        return Resolved(params, context, setup, size, plugins=plugins)
 
-        def visit(number: int) -> None:
-            train = classes[number]
-            characteristics[names[number]] = characterise(train)
-            fitted = [Fitted(seeded(measure, group.seed), train) for measure in tallies]
-            for tally, detector in zip(tallies.values(), fitted, strict=True):
-                tally.add(names[number], detector)
+    def member(self, point: dict[str, Any]) -> Resolved:
+        detector = point["detector"]
+        seed = point.get("seed", 0)
+        measure = detector.value.for_cell(seed)
+        sampling = Sampling.of(point.get("sampling", "min"), point.get("samples"))
+        params = [detector.params, sampling, None if measure is detector.value else seed]
+        method = Method(measure, sampling)
+        return Resolved(params, detector.context, method, kin=steps.kin(measure), plugins=detector.plugins)
 
-        visit(0)  # alone, since it makes what the classes share
-        threadsafe = not any(isinstance(measure, PluginMeasure) for measure in tallies)
-        each(visit, range(1, len(names)), work=tests.queries.rows.size * len(names) * threadsafe)
-        if group.representation.stamps() != stamps:
-            raise InputError("a data file has changed since the run began; run the study again")
-        everyone = group.representation.classes
-        blank = np.full(len(CHARACTERISTICS), np.nan)
-        described = np.array([characteristics.get(name, blank) for name in everyone]).T.ravel()
-        for position, (measure, sampling) in enumerate(members):
-            tally = tallies[measure]
-            if tally.error or len(tally.undefined) == len(names):
-                yield Outcome([position], tally.error or tally.undefined[names[0]])
-            else:
-                schema = Schema.of(self.variables, self.coords | self.own_coords(group))
-                yield Outcome([position], schema.unpack(np.concatenate([tally.values(sampling, everyone), described])))
+    def cost(self, group: Setup, members: Sequence[Method]) -> Cost:
+        costs = [self.part_cost(group, Part(step).name, members) for step in ("characteristics", "head", "scores")]
+        return Cost(sum(cost.seconds for cost in costs), max(cost.bytes for cost in costs))
 
+    def compute(self, group: Setup, members: Sequence[Method]) -> Iterator[Outcome]:
+        return steps.compute_whole(inputs_of(group), members, self.settings)
 
-def _label_coordinates(names: set[str]) -> dict[str, Any]:
-    """Sort the classes; if all are whole numbers, they are numbers in the dataset."""
-    if all(name.removeprefix("-").isdecimal() and len(name) < 19 and str(int(name)) == name for name in names):
-        return {name: int(name) for name in sorted(names, key=int)}
-    return {name: name for name in sorted(names)}
+    def parts(self, group: Setup, member: Method) -> Sequence[str]:
+        workload = Workload(group, self.settings)
+        return [] if workload.is_small(member.measure) else [part.name for part in workload.parts(member.measure)]
 
+    def part_cost(self, group: Setup, part: str, members: Sequence[Method]) -> Cost:
+        return Workload(group, self.settings).cost(Part.named(part), [member.measure for member in members])
 
-class _Tests:
-    """The known rows and every unknown set, with all their samples, as one block of queries."""
+    def compute_part(self, group: Setup, part: str, members: Sequence[Method]) -> Iterator[Outcome]:
+        return steps.compute_part(inputs_of(group), Part.named(part), members, self.settings)
 
-    def __init__(self, split: Split) -> None:
-        sets = [np.atleast_3d(rows).transpose(0, 2, 1) for rows in (split.known, *split.unknown.values())]
-        self.shapes = [rows.shape[:2] for rows in sets]
-        self.ends = np.cumsum([0, *(n * samples for n, samples in self.shapes)])
-        self.queries = Queries(np.empty((self.ends[-1], split.train.shape[1])))
-        for rows, block in zip(sets, np.split(self.queries.rows, self.ends[1:-1]), strict=True):
-            block.reshape(rows.shape)[:] = rows
-        self.known_labels = split.known_labels
-
-    def reduce(self, scores: Floats, sampling: str) -> list[Floats]:
-        """Return one score for each row of the known set, and of each unknown set."""
-        parts = zip(np.split(scores, self.ends[1:-1]), self.shapes, strict=True)
-        return [_SAMPLINGS[sampling](part.reshape(shape)) for part, shape in parts]
-
-
-class _Tally:
-    """One detector's results, gathered class by class."""
-
-    def __init__(self, settings: FeaturesSettings, tests: _Tests) -> None:
-        self.settings, self.tests = settings, tests
-        self.per_class: dict[str, dict[str, Floats]] = {}
-        self.calibration: dict[str, dict[str, Floats]] = {}
-        self.undefined: dict[str, UndefinedError] = {}
-        self.error: BaseException | None = None
-        self.nearest, self.lock = np.full(len(tests.queries.rows), np.inf), threading.Lock()
-
-    def add(self, label: str, detector: Fitted) -> None:
-        if self.error:
-            return
-        try:
-            scores = detector.score(self.tests.queries)[0]
-            calibration: dict[str, Floats] = {
-                name: detector.own() if name == "train" else detector.loo() for name in self.settings.calibration
-            }
-        except UndefinedError as error:
-            self.undefined[label] = UndefinedError(str(error))  # without the traceback, which holds the class's rows
-            return
-        except (Exception, SystemExit) as error:
-            self.error = error
-            return
-        self.calibration[label] = calibration
-        with self.lock:
-            np.minimum(self.nearest, scores, out=self.nearest)
-        if (ours := self.tests.known_labels == label).any():
-            for sampling, found in self.per_class.items():
-                found[label] = self._evaluate(scores, sampling, ours, calibration)
-
-    def _evaluate(
-        self, scores: Floats, sampling: str, rows: NDArray[np.bool_] | slice, calibration: dict[str, Floats]
-    ) -> Floats:
-        known, *unknown = self.tests.reduce(scores, sampling)
-        limits = thresholds({name: np.sort(found) for name, found in calibration.items()}, self.settings).ravel()
-        return np.vstack([metrics.evaluate(np.sort(known[rows]), np.sort(one)[None], limits) for one in unknown])
-
-    def values(self, sampling: str, labels: Sequence[str]) -> Floats:
-        """Lay the results out as the experiment's variables, up to the characteristics."""
-        pooled: dict[str, Floats] = {}
-        for name in self.settings.calibration:  # each row against its own class; NaN only if no class has scores
-            scores = np.concatenate([found[name] for found in self.calibration.values()])
-            pooled[name] = scores if np.isnan(scores).all() else scores[~np.isnan(scores)]
-        overall, found = self._evaluate(self.nearest, sampling, slice(None), pooled), self.per_class[sampling]
-        blank = np.full_like(overall, np.nan)
-        per_class = np.stack([found.get(label, blank) for label in labels], axis=1)
-        states: tuple[Container[str], ...] = (found, self.undefined, self.calibration, labels)
-        return np.concatenate(
-            [
-                *metrics.by_variable(per_class),
-                *metrics.by_variable(blank if self.undefined else overall),
-                [len(self.undefined)],
-                [next(code for code, state in enumerate(states) if label in state) for label in labels],
-            ]
-        )
+    def merge(self, group: Setup, member: Method, parts: Mapping[str, Arrays]) -> Outcome:
+        by_part = {Part.named(name): arrays for name, arrays in parts.items()}
+        return merge_parts(inputs_of(group), member, by_part, self.settings)
