@@ -42,7 +42,7 @@ def _grown_and_interrupted(cli, monkeypatch):
     cli("run small.toml")
     Path("small.toml").write_text(STUDY.replace("[1, 2]", "[1, 2, 3]"))
     with monkeypatch.context() as patch:
-        patch.setattr("oodsweep.sweep.driver._compute", lambda *_, **__: sys.exit(9))
+        patch.setattr("oodsweep.sweep.driver.compute_plan", lambda *_, **__: sys.exit(9))
         cli("run small.toml", expect=9)
 
 

@@ -3,12 +3,12 @@
 import json
 import time
 from collections import Counter
-from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from oodsweep._core.durations import duration
 from oodsweep.cli import views
 from oodsweep.errors import InputError, last_line, unknown_name
 from oodsweep.studies import shipped
@@ -28,7 +28,7 @@ ClusterFile = Annotated[
 NoFuse = Annotated[bool, typer.Option("--no-fuse", help="Submit every cell as a task of its own.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-_MOST_REASONS = 8
+_MOST_LISTED = 8
 
 
 @app.command()
@@ -42,9 +42,11 @@ def init(
         for stem, text in studies.items():
             print(f"{stem:<14}{text.splitlines()[0].removeprefix('# ')}")
         return
-    if (stem := name.strip().lower().removesuffix(".toml")) not in studies:
+    stem = name.strip().lower().removesuffix(".toml")
+    if stem not in studies:
         raise unknown_name("study", name, studies)
-    if (target := Path(f"{stem}.toml")).exists():
+    target = Path(f"{stem}.toml")
+    if target.exists():
         raise InputError(f"{target} exists already; move it away first")
     target.write_text(studies[stem], encoding="utf-8")
     print(f"Wrote {target}. Next: oodsweep run {target}")
@@ -61,12 +63,14 @@ def plan(study: StudyPath, out: Out = None, cluster: ClusterFile = None, as_json
     if as_json:
         print(json.dumps(found, indent=2))
         return
+    for line in found["read"]:
+        print(line)
     print(f"{found['cells']:,} cells, {found['excluded']:,} excluded, {found['to_compute']:,} to compute")
     for reason, count in found["why"].items():
         print(f"{count:>12,}  {reason}")
     if found["tasks"]:
         print(f"{found['distinct']:,} distinct cells in {found['tasks']:,} tasks")
-        wall = _duration(found["core_seconds"] / found["cores"])
+        wall = duration(found["core_seconds"] / found["cores"])
         print(f"About {found['core_seconds']:,.1f} core-seconds ({wall} on {found['cores']} cores, after start-up)")
         print(f"About {decimal(found['peak_bytes'])} for the worker with the largest task")
     for misfit in found["cannot_fit"]:
@@ -85,6 +89,10 @@ def run(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Use a running Dask cluster: its address or scheduler file.")
     ] = None,
+    timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="Fail a cell that takes longer.")] = None,
+    gpus: Annotated[
+        int | None, typer.Option(metavar="N", help="Search for neighbours on N GPUs of each machine or job.")
+    ] = None,
     no_fuse: NoFuse = False,
     plot: Annotated[bool, typer.Option("--plot", help="Then print a table and draw DIR/plot.png.")] = False,
 ) -> None:
@@ -93,8 +101,10 @@ def run(
     from oodsweep.sweep.driver import run_study
 
     started = time.monotonic()
-    loaded, folder, site = open_run(study, out, cluster, client=scheduler, workers=workers, local=local)
-    print_outcome(folder, *run_study(loaded, folder, site, fuse=not no_fuse), time.monotonic() - started)
+    choice = {"client": scheduler, "workers": workers, "local": local, "timeout": timeout, "gpus": gpus}
+    loaded, folder, site = open_run(study, out, cluster, **choice)
+    states, computed = run_study(loaded, folder, site, fuse=not no_fuse)
+    print_outcome(folder, states, computed, time.monotonic() - started)
     if plot:
         print()
         views.show(folder.path)
@@ -105,7 +115,7 @@ def run(
 
 @app.command()
 def status(folder: Folder, as_json: AsJson = False) -> None:
-    """Count a run's cells by status, with reasons, rate, time left and batch jobs. Safe during a run."""
+    """Count a run's cells by status, with reasons, time left, running cells and batch jobs. Safe during a run."""
     from oodsweep.results.store.folder import RunFolder
     from oodsweep.results.store.status import run_status
     from oodsweep.sweep.jobs import describe_jobs
@@ -119,10 +129,8 @@ def status(folder: Folder, as_json: AsJson = False) -> None:
         print(f"Job {job['id']}: {job['role']}, {job['state'].lower()}", *filter(None, [job["reason"]]), sep=", ")
     if found["queue_error"]:
         print(f"The jobs are unknown: {found['queue_error']}")
-    if driver := found["driver"]:
-        print(f"Running as process {driver['pid']} on {driver['host']}")
-        if found["seconds_left"] is not None:
-            print(f"{found['cells_per_second']:,.1f} cells a second, {_duration(found['seconds_left'])} left")
+    if found["driver"]:
+        _print_driver(found)
     elif any(job["role"] == "driver" for job in found["jobs"] or ()):
         print("The driver job is waiting, starting or ending.")
     elif (found["pending"] or found["failed"]) and not found["queue_error"]:
@@ -153,8 +161,16 @@ def detectors() -> None:
     print("\nEach also takes normalize=True, which scales rows to unit length first.")
 
 
-def _duration(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds))) if seconds < 1e10 else "centuries"
+def _print_driver(found: dict[str, Any]) -> None:
+    print(f"Running as process {found['driver']['pid']} on {found['driver']['host']}")
+    if found["seconds_left"] is not None:
+        print(f"{found['cells_per_second']:,.1f} cells a second, {duration(found['seconds_left'])} left")
+    running = found["running"]
+    for cell in running[:_MOST_LISTED]:
+        part = f", part {cell['part']}" if cell["part"] else ""
+        print(f"{duration(cell['seconds']):>10} on {cell['worker']}: {cell['cell']}{part}")
+    if len(running) > _MOST_LISTED:
+        print(f"{'':>10} and {len(running) - _MOST_LISTED:,} more cells that are running")
 
 
 def _print_cells(found: dict[str, Any]) -> None:
@@ -165,16 +181,16 @@ def _print_cells(found: dict[str, Any]) -> None:
         causes: Counter[str] = Counter()
         for reason, count in reasons.items():
             causes[last_line(reason)] += count
-        for cause, count in causes.most_common(_MOST_REASONS):
+        for cause, count in causes.most_common(_MOST_LISTED):
             print(f"{count:>10,} {name}: {cause}")
-        if len(causes) > _MOST_REASONS:
-            print(f"{'':>10} and {len(causes) - _MOST_REASONS:,} more reasons")
+        if len(causes) > _MOST_LISTED:
+            print(f"{'':>10} and {len(causes) - _MOST_LISTED:,} more reasons")
     if found["failed"]:
         print("The tracebacks are in logs/driver.log, and in `oodsweep status --json`.")
 
 
 def print_outcome(folder: "RunFolder", states: "CellStates", computed: int, seconds: float) -> None:
-    """Sum up a run, and exit with 1 unless it is complete."""
+    """Sum up the `states` in a `folder` after a run that `computed` cells in `seconds`; exit with 1 unless complete."""
     from oodsweep.results.store.status import describe
 
     found = describe(states)

@@ -8,8 +8,10 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
-from oodsweep.cluster.base import Capacity, Node, RunningCluster, Site
+from oodsweep.cluster.base import Capacity, Gpus, Node, RunningCluster, Site, Timeout
+from oodsweep.cluster.dask_internals import worker_limits
 from oodsweep.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -18,9 +20,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Attached(Site):
-    """The cluster of a client."""
+    """The cluster of a `client`. `timeout` and `gpus` are as in a `Capacity`."""
 
     client: "Client"
+    timeout: Timeout | None = None
+    gpus: Gpus = 0
 
     def capacity(self) -> Capacity:
         nodes = _RunningAttached(self.client).nodes()
@@ -28,6 +32,8 @@ class Attached(Site):
             max(1, sum(node.cores for node in nodes)),
             max((node.memory for node in nodes), default=math.inf),
             more_memory="raise the workers' memory_limit",
+            timeout=self.timeout,
+            gpus=self.gpus,
         )
 
     @contextmanager
@@ -37,13 +43,24 @@ class Attached(Site):
 
 @dataclass(frozen=True)
 class Remote(Site):
-    """The cluster at an address, or in a scheduler file. Dask's own configuration supplies any certificates."""
+    """A cluster to connect to. Dask's own configuration supplies any certificates.
+
+    Parameters
+    ----------
+    scheduler : str
+        Its address, or its scheduler file.
+    timeout : float, optional
+    gpus : int
+        As in a `Capacity`.
+    """
 
     scheduler: str
+    timeout: Timeout | None = None
+    gpus: Gpus = 0
 
     def capacity(self) -> Capacity:
         with self._connect() as client:
-            return Attached(client).capacity()
+            return Attached(client, self.timeout, self.gpus).capacity()
 
     @contextmanager
     def start(self, folder: Path, tasks: int) -> Iterator[RunningCluster]:
@@ -71,6 +88,8 @@ class Remote(Site):
 
 
 class _RunningAttached(RunningCluster):
+    owns_workers = False
+
     def __init__(self, client: "Client") -> None:
         self.client = client
         self._nodes: list[Node] = []
@@ -80,10 +99,9 @@ class _RunningAttached(RunningCluster):
         if time.monotonic() - self._asked > 0.5:
             if self.client.status != "running":
                 raise RunError("the connection to the Dask scheduler is closed")
-            workers = self.client.sync(self.client.scheduler.identity, n_workers=-1)["workers"]
             self._nodes = [
-                Node(address, info["nthreads"], info["memory_limit"] or math.inf, (address,) * info["nthreads"])
-                for address, info in workers.items()
+                Node(address, threads, memory or math.inf, (address,) * threads, machine=urlsplit(address).hostname)
+                for address, (threads, memory) in worker_limits(self.client).items()
             ]
             self._asked = time.monotonic()
         return self._nodes

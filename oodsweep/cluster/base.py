@@ -110,9 +110,6 @@ class RunningCluster(ABC):
     def abandon(self, worker: str) -> None:  # noqa: B027  (only a batch job can be given up)
         """Hear that neither a `worker` nor its nanny answers. The runner will not use it again."""
 
-    def excuses(self, worker: str, started: float, lost: float) -> bool | None:
-        return False
-
     def note(self) -> str:
         """Describe the cluster's state for the progress line, if there is something to say."""
         return ""

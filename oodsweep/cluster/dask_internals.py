@@ -4,10 +4,6 @@
 """
 
 import asyncio
-import importlib
-import signal
-import sys
-import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
@@ -17,8 +13,6 @@ if TYPE_CHECKING:
     from distributed import Client, LocalCluster, Nanny, Scheduler, Worker
 
 T = TypeVar("T")
-
-_JOB_CLUSTERS = {"slurm": "SLURM", "pbs": "PBS", "sge": "SGE", "lsf": "LSF", "htcondor": "HTCondor"}
 
 
 def worker_names(cluster: "LocalCluster") -> dict[str, str]:
@@ -109,14 +103,16 @@ def call_on_worker(client: "Client", worker: str, function: Callable[..., T], *a
     return _in_background(client, result())
 
 
-def call_on_nanny(client: "Client", worker: str, function: Callable[..., T], *arguments: Any) -> "Future[T]":
-    """Run a function in the nanny of a worker. The parameters are those of `call_on_worker`.
+def call_beside_tasks(
+    client: "Client", worker: str, function: Callable[..., T], *arguments: Any, nanny: bool = False
+) -> "Future[T]":
+    """Run a quick function at once, without waiting for a thread. The parameters are those of `call_on_worker`.
 
-    The function gets the nanny as `dask_worker`.
+    With `nanny`, it runs in the worker's nanny. If it has a parameter `dask_worker`, that gets the worker or the nanny.
     """
 
     async def result() -> T:
-        answers = await client._run(function, *arguments, workers=[worker], nanny=True)
+        answers = await client._run(function, *arguments, workers=[worker], nanny=nanny)
         return answers[worker]
 
     return _in_background(client, result())
@@ -124,27 +120,3 @@ def call_on_nanny(client: "Client", worker: str, function: Callable[..., T], *ar
 
 def _in_background(client: "Client", coroutine: Coroutine[Any, Any, T]) -> "Future[T]":
     return asyncio.run_coroutine_threadsafe(coroutine, client.loop.asyncio_loop)
-
-
-def job_class(kind: str) -> Any:
-    """Return the class with which dask-jobqueue writes the scripts of one `kind` of batch scheduler."""
-    if "dask_jobqueue" not in sys.modules:
-        _import_jobqueue()
-    return getattr(sys.modules["dask_jobqueue"], f"{_JOB_CLUSTERS[kind]}Cluster").job_cls
-
-
-def _import_jobqueue() -> None:
-    """Import dask-jobqueue without its handler for SIGINT, which makes Ctrl-C exit with 0."""
-    if threading.current_thread() is threading.main_thread():
-        handler = signal.getsignal(signal.SIGINT)
-        try:
-            importlib.import_module("dask_jobqueue")
-        finally:
-            signal.signal(signal.SIGINT, handler)
-        return
-    install = signal.signal  # which raises outside the main thread, and would fail the import
-    signal.signal = lambda *_: None  # type: ignore[assignment]
-    try:
-        importlib.import_module("dask_jobqueue")
-    finally:
-        signal.signal = install

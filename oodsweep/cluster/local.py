@@ -6,7 +6,7 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from annotated_types import Interval
 
-from oodsweep.cluster.base import Capacity, Node, RunningCluster, Site
+from oodsweep.cluster import dask_internals, limits
+from oodsweep.cluster.base import Capacity, Gpus, Node, RunningCluster, Site, Timeout
 from oodsweep.errors import RunError
 
 if TYPE_CHECKING:
@@ -28,20 +29,31 @@ _PATIENCE = 120.0  # seconds without any worker
 
 @dataclass(frozen=True)
 class Local(Site):
-    """This machine: `workers` cores of it, or every core that this process may use."""
+    """This machine.
+
+    Parameters
+    ----------
+    workers : int, optional
+        How many cores to use. By default, every one that this process may use.
+    timeout : float, optional
+    gpus : int
+        As in a `Capacity`.
+    """
 
     workers: Annotated[int, Interval(ge=1, le=1024)] | None = None
+    timeout: Timeout | None = None
+    gpus: Gpus = 0
 
     def capacity(self) -> Capacity:
-        from dask.system import CPU_COUNT  # both heed affinity, cgroups and resource limits
-        from distributed.system import MEMORY_LIMIT
+        from dask.system import CPU_COUNT  # heeds affinity and cgroups
 
-        return Capacity(self.workers or CPU_COUNT, MEMORY_LIMIT)
+        return Capacity(self.workers or CPU_COUNT, limits.memory_limit(), timeout=self.timeout, gpus=self.gpus)
 
     def warm_up(self, modules: Sequence[str]) -> None:
-        """Start the fork server, which imports everything once for all workers while the driver plans."""
+        """Start the fork server, which imports the `modules` once for all workers while the driver plans."""
         if _START_METHOD != "forkserver":
             return
+        limits.keep_socket_paths_short()
         forkserver.set_forkserver_preload(["oodsweep.cluster.quickstart", "oodsweep.cluster.private", *modules])
         resource_tracker.ensure_running()
         # Ctrl-C goes to the whole process group, but is the driver's to handle. Children inherit the mask.
@@ -54,19 +66,19 @@ class Local(Site):
     @contextmanager
     def start(self, folder: Path, tasks: int) -> Iterator[RunningCluster]:
         import dask
-        import distributed.utils
         from distributed import Client, LocalCluster
 
-        from oodsweep.cluster.private import DASK_CONFIG, CloseHttp, close_http
+        from oodsweep.cluster import private
 
-        distributed.utils._forkserver_preload_set = True  # else Dask imports pandas, to replace `warm_up`'s modules
+        dask_internals.keep_forkserver_preload()
+        limits.raise_open_file_limit()
         capacity = self.capacity()
         with ExitStack() as stack:
-            stack.enter_context(distributed.utils.silence_logging_cmgr(logging.CRITICAL))  # the runner reports
+            stack.enter_context(dask_internals.silenced())  # the runner reports
             stack.enter_context(_main_hidden())
             stack.enter_context(_environment_kept())
             stack.enter_context(
-                dask.config.set(DASK_CONFIG | {"distributed.worker.multiprocessing-method": _START_METHOD})
+                dask.config.set(private.DASK_CONFIG | {"distributed.worker.multiprocessing-method": _START_METHOD})
             )
             cluster = LocalCluster(
                 n_workers=0,
@@ -80,39 +92,45 @@ class Local(Site):
                 silence_logs=logging.CRITICAL + 1,
                 local_directory=stack.enter_context(tempfile.TemporaryDirectory(prefix="oodsweep-")),
                 env=dict(os.environ),  # the fork server's is that of an earlier run
-                plugins=[CloseHttp()],
+                preload=[private.__name__],
             )
             stack.enter_context(cluster)
-            close_http(cluster.scheduler)
+            dask_internals.close_http(cluster.scheduler)
             client = stack.enter_context(Client(cluster, set_as_default=False))
-            cluster.scale(min(capacity.cores, tasks))  # after the client, which would wait for all the workers
             stack.callback(_kill_workers, cluster)
-            yield _RunningLocal(cluster, client, capacity)
+            running = _RunningLocal(cluster, client, capacity)
+            running.adjust(tasks, ())  # after the client, which would wait for all the workers
+            yield running
 
 
 class _RunningLocal(RunningCluster):
     def __init__(self, cluster: "LocalCluster", client: "Client", capacity: Capacity) -> None:
-        self.cluster, self.client, self.capacity = cluster, client, capacity
-        self.last_seen = time.monotonic()
+        self.client = client
+        self._cluster = cluster
+        self._capacity = capacity
+        self._size = 0
+        self._last_seen = time.monotonic()
 
     def nodes(self) -> list[Node]:
-        workers = tuple(self.cluster.scheduler.workers.copy())
+        workers = tuple(dask_internals.worker_names(self._cluster))
         if workers:
-            self.last_seen = time.monotonic()
-        elif time.monotonic() - self.last_seen > _PATIENCE:
+            self._last_seen = time.monotonic()
+        elif time.monotonic() - self._last_seen > _PATIENCE:
             raise RunError(f"no local worker has started in {_PATIENCE:.0f} s")
-        return [Node("local", self.capacity.cores, self.capacity.memory, workers)]
+        return [Node("local", self._capacity.cores, self._capacity.memory, workers)]
+
+    def adjust(self, waiting: int, busy: Collection[str]) -> None:
+        wanted = min(self._capacity.cores, len(busy) + waiting)
+        if wanted > self._size:
+            self._size = wanted
+            self._cluster.scale(wanted)
 
 
 def _kill_workers(cluster: "LocalCluster") -> None:
     """End the workers at once: they hold nothing, and a polite close would wait for their running tasks."""
-    from distributed.core import Status
-
-    for nanny in list(cluster.workers.values()):
-        if nanny.status == Status.running and nanny.pid:
-            nanny.close_gracefully(reason="oodsweep")  # tells it not to restart the worker
-            with suppress(ProcessLookupError):
-                os.kill(nanny.pid, signal.SIGKILL)
+    for pid in dask_internals.retire_nannies(cluster):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 @contextmanager

@@ -1,8 +1,17 @@
-"""Settings shared by every cluster that we start: closed to strangers, and leaving retries and memory to the runner."""
+"""How every cluster that we start is set up: closed to strangers, and leaving retries and memory to the runner."""
 
+import multiprocessing
+import os
+import signal
+import subprocess
+from contextlib import suppress
 from typing import Any
 
-from distributed import Scheduler, Worker, WorkerPlugin
+import psutil
+from distributed import Nanny, Worker
+
+from oodsweep.cluster.dask_internals import close_http, worker_pid
+from oodsweep.cluster.limits import keep_socket_paths_short, raise_open_file_limit
 
 DASK_CONFIG: dict[str, Any] = {
     "distributed.scheduler.http.routes": [],
@@ -17,22 +26,53 @@ DASK_CONFIG: dict[str, Any] = {
     "distributed.worker.memory.pause": False,
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.worker.daemon": False,  # a daemon can have no children through multiprocessing
+    "distributed.nanny.preload": [__name__],
 }
 
-
-def close_http(server: Scheduler | Worker) -> None:
-    """Close the HTTP port that Dask opens even when there is no dashboard."""
-    server.http_server.stop()
-    server.services.pop("dashboard", None)
+_watchdogs: list[subprocess.Popen[bytes]] = []
 
 
-dask_setup = close_http  # what `dask worker --preload` calls
+def dask_setup(server: Nanny | Worker) -> None:
+    """Set up the process of a `server`. Dask calls this for a module that it preloads."""
+    if isinstance(server, Nanny):
+        keep_socket_paths_short()
+        raise_open_file_limit()
+        return
+    close_http(server)
+    _lead_process_group()
+    multiprocessing.set_start_method(None, force=True)  # cells get the platform's default, as a script does
 
 
-class CloseHttp(WorkerPlugin):
-    """Closes each worker's HTTP port."""
+def _lead_process_group() -> None:
+    """See to it that whatever this worker starts ends with it, however it ends.
 
-    name = "oodsweep-close-http"
+    A shell in its process group waits for the end of a pipe that only the worker holds, and then kills the group.
+    """
+    os.setpgid(0, 0)
+    with open(os.devnull) as nothing:  # noqa: PTH123
+        os.dup2(nothing.fileno(), 0)  # reading the terminal would stop a background group
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # and so may writing to it
+    watchdog = subprocess.Popen(
+        ["/bin/sh", "-c", "trap '' HUP INT TERM; read line; kill -s KILL 0"], stdin=subprocess.PIPE, bufsize=0
+    )
+    assert watchdog.stdin
+    os.register_at_fork(after_in_child=watchdog.stdin.close)
+    _watchdogs.append(watchdog)
 
-    def setup(self, worker: Worker) -> None:
-        close_http(worker)
+
+def kill_worker(only_if_stopped: bool, dask_worker: Nanny) -> bool:
+    """Kill a worker from its nanny, which then starts another. Say whether it was killed.
+
+    Parameters
+    ----------
+    only_if_stopped : bool
+        Whether to spare a process that is running, or waits for something.
+    dask_worker : Nanny
+    """
+    pid = worker_pid(dask_worker)
+    with suppress(psutil.NoSuchProcess):
+        if pid and (not only_if_stopped or psutil.Process(pid).status() == psutil.STATUS_STOPPED):
+            psutil.Process(pid).kill()
+            return True
+    return False

@@ -1,126 +1,185 @@
 """Turn the cells that the memo lacks into tasks that fit the cluster, the longest first."""
 
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from rich.filesize import decimal
 
 from oodsweep.cluster.base import Capacity
 from oodsweep.results.store.blocks import Status
+from oodsweep.results.store.folder import RunFolder
 from oodsweep.results.store.states import CellStates
-from oodsweep.sweep.experiment import Cost
 from oodsweep.sweep.grid import Grid
+from oodsweep.sweep.messages import MERGE, Indices
+from oodsweep.sweep.parts import PartsIndex
+from oodsweep.sweep.tasks import MOST_CELLS, Task, TaskMaker, count_cells
+from oodsweep.sweep.timings import Timings
 
-WORKER_BYTES = 220e6  # a worker with its libraries loaded
 _TIME_MARGIN = 3  # estimates can be out by a factor of two
 _LONG_SECONDS = 5.0  # a shorter task is not split to keep cores busy
-
-
-class Task(NamedTuple):
-    """Cells of one group, to be computed together."""
-
-    group: int
-    members: tuple[int, ...]
-    cost: Cost
-    strikes: int = 0
-    """How many workers have died under these cells."""
-
-
-def _longest(tasks: list[Task]) -> float:
-    return max(task.cost.seconds for task in tasks)
-
-
-class CostModel:
-    """Makes tasks, asking the experiment once for each distinct cost."""
-
-    def __init__(self, grid: Grid) -> None:
-        self._grid = grid
-        self._costs: dict[tuple[Hashable, tuple[int, ...]], Cost] = {}
-
-    def task(self, group: int, members: tuple[int, ...], strikes: int = 0) -> Task:
-        part = self._grid.groups[group]
-        if (cost := self._costs.get(key := (part.size, members))) is None:
-            seconds, size = self._grid.experiment.cost(part.value, [self._grid.members[i].value for i in members])
-            cost = self._costs[key] = Cost(seconds, size + WORKER_BYTES)
-        return Task(group, members, cost, strikes)
-
-    def cells(self, task: Task) -> list[Task]:
-        return [self.task(task.group, (member,), task.strikes) for member in task.members]
-
-    def split(self, task: Task, capacity: Capacity, fair_seconds: float) -> list[Task]:
-        """Halve a task until it fits; also while it is above a core's fair share, if that halves its time."""
-        too_big = task.cost.bytes > capacity.memory or task.cost.seconds * _TIME_MARGIN > capacity.seconds
-        if len(task.members) == 1 or not (too_big or task.cost.seconds > fair_seconds):
-            return [task]
-        count = len(task.members)
-        cuts = {max(1, count * sixteenths // 16) for sixteenths in ([8] if too_big else range(1, 16))}
-        pairs = [[self.task(task.group, part) for part in (task.members[:cut], task.members[cut:])] for cut in cuts]
-        halves = min(pairs, key=_longest)
-        if not too_big and _longest(halves) > 0.55 * task.cost.seconds:
-            return [task]  # threads will do better
-        return [piece for half in halves for piece in self.split(half, capacity, fair_seconds)]
+_WORTH_SPLITTING = 0.55  # the share of a task's time that a half may take; if it takes more, threads do better
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The work that a run would do."""
+    """The work that a run would do.
+
+    Parameters
+    ----------
+    grid : Grid
+    states : CellStates
+    tasks : list of Task
+        The longest first.
+    capacity : Capacity
+    timings : Timings
+    parts : PartsIndex
+    """
 
     grid: Grid
     states: CellStates
     tasks: list[Task]
     capacity: Capacity
+    timings: Timings
+    parts: PartsIndex
 
     def misfits(self) -> list[str]:
         """Name cells that cannot fit the cluster even alone, and what to raise."""
-        capacity, found = self.capacity, []
-        if heavy := [task for task in self.tasks if task.cost.bytes > capacity.memory]:
+        capacity = self.capacity
+        found = []
+        heavy = [task for task in self.tasks if task.cost.bytes > capacity.memory]
+        if heavy:
             worst = max(heavy, key=lambda task: task.cost.bytes)
             found.append(
-                f"{len(heavy):,} cells need more memory than the {decimal(int(capacity.memory))} available, up to "
-                f"{decimal(int(worst.cost.bytes))} for {self._name(worst)}; {capacity.more_memory}, or exclude them"
+                f"{_count_distinct(heavy):,} cells need more memory than the {decimal(int(capacity.memory))} available,"
+                f" up to {decimal(int(worst.cost.bytes))} for {self._name(worst)}; {capacity.more_memory}, or exclude"
+                " them"
             )
-        if slow := [task for task in self.tasks if task.cost.seconds > capacity.seconds]:
+        # A measured time can clear a cell, but it may be of other code, so it does not refuse one.
+        suspected = [task for task in self.tasks if task.cost.seconds > capacity.seconds and len(task.members) == 1]
+        slow = [task for task in suspected if self.timings.of([task]) > capacity.seconds]
+        if slow:
             found.append(
-                f"{len(slow):,} cells need more time than the {capacity.seconds:,.0f} s available, up to "
-                f"{slow[0].cost.seconds:,.0f} s for {self._name(slow[0])}; {capacity.more_time}, or exclude them"
+                f"{_count_distinct(slow):,} cells need more time than the {capacity.seconds:,.0f} s available, up to "
+                f"{self.timings.of(slow[:1]):,.0f} s for {self._name(slow[0])}; {capacity.more_time}, or exclude them"
             )
         return found
 
     def _name(self, task: Task) -> str:
-        return self.grid.layout.name_cell(task.group, task.members[0])
+        return self.grid.layout.name_cell(task.group, int(task.members[0]))
 
     def summary(self) -> dict[str, Any]:
         """Describe the plan in JSON values."""
         counts = self.states.counts()
-        why = self.states.reasons(Status.PENDING) | ({"failed before": counts["failed"]} if counts["failed"] else {})
+        why = self.states.reasons(Status.PENDING)
+        if counts["failed"]:
+            why["failed before"] = counts["failed"]
         return {
+            "read": self.grid.experiment.describe(),
             "cells": self.grid.layout.excluded.size,
             "excluded": counts["excluded"],
             "to_compute": counts["pending"] + counts["failed"],
-            "distinct": sum(len(task.members) for task in self.tasks),
+            "distinct": int(self.states.missing.sum()),
             "why": why,
-            "tasks": len(self.tasks),
+            "tasks": count_cells(self.tasks) if self.timings.maker.divisible else len(self.tasks),
             "cores": self.capacity.cores,
-            "core_seconds": round(sum(task.cost.seconds for task in self.tasks), 4),
+            "core_seconds": round(self.timings.of(self.tasks), 4),
             "peak_bytes": int(max((task.cost.bytes for task in self.tasks), default=0)),
             "cannot_fit": self.misfits(),
         }
 
 
-def make_plan(grid: Grid, states: CellStates, capacity: Capacity, *, fuse: bool = True) -> Plan:
-    """Plan the missing cells; without `fuse`, each is a task of its own."""
-    costs, missing = CostModel(grid), states.missing
-    patterns: dict[bytes, tuple[int, ...]] = {}
+def _count_distinct(tasks: list[Task]) -> int:
+    """Count each cell once, however many of its parts the tasks hold."""
+    members = defaultdict(list)
+    for task in tasks:
+        members[task.group].append(task.members)
+    return sum(len(np.unique(np.concatenate(arrays))) for arrays in members.values())
+
+
+def make_plan(
+    grid: Grid, states: CellStates, capacity: Capacity, *, fuse: bool = True, folder: RunFolder | None = None
+) -> Plan:
+    """Plan the missing cells of a grid.
+
+    Parameters
+    ----------
+    grid : Grid
+    states : CellStates
+    capacity : Capacity
+        That of the cluster.
+    fuse : bool
+        Without it, each cell is a task of its own.
+    folder : RunFolder, optional
+        Where an earlier run may have left finished parts.
+    """
+    maker = TaskMaker(grid)
+    timings = Timings(maker, states)
+    parts = PartsIndex(grid, states, folder)
+    missing = states.missing
+    failed = missing & (states.status == Status.FAILED)
     tasks = []
-    for group in np.flatnonzero(missing.any(axis=1)).tolist():
-        if (pattern := missing[group].tobytes()) not in patterns:
-            patterns[pattern] = tuple(np.flatnonzero(missing[group]).tolist())
-        tasks.append(costs.task(group, patterns[pattern]))
-    fair_seconds = max(_LONG_SECONDS, sum(task.cost.seconds for task in tasks) / capacity.cores)
-    tasks = [
-        piece for task in tasks for piece in (costs.split(task, capacity, fair_seconds) if fuse else costs.cells(task))
-    ]
-    tasks.sort(key=lambda task: (-task.cost.seconds, grid.groups[task.group].kin))
-    return Plan(grid, states, tasks, capacity)
+    for chosen in (missing & ~failed, failed):  # apart, since the untried cells go first
+        for group, members in _members_by_group(chosen, maker):
+            tasks += _tasks_of(group, members, maker, parts)
+    if not fuse:
+        tasks = maker.cells(tasks)
+    elif maker.divisible:
+        tasks = [piece for task in tasks for piece in _chop(task, timings)]
+    else:
+        fair_seconds = max(_LONG_SECONDS, timings.of(tasks) / capacity.cores)
+        tasks = [piece for task in tasks for piece in _split(task, timings, capacity, fair_seconds)]
+    kin_numbers: dict[Hashable, int] = {}
+
+    def place(task: Task) -> tuple[float, int]:
+        return -timings.of([task]), kin_numbers.setdefault(grid.groups[task.group].kin, len(kin_numbers))
+
+    return Plan(grid, states, sorted(tasks, key=place), capacity, timings, parts)
+
+
+def _members_by_group(chosen: NDArray[np.bool_], maker: TaskMaker) -> Iterator[tuple[int, Indices]]:
+    """Yield each group's chosen members, step by step. Groups with the same ones share an array."""
+    order = np.argsort(maker.step_of, kind="stable").astype(np.int32)
+    by_pattern: dict[bytes, Indices] = {}
+    for group in np.flatnonzero(chosen.any(axis=1)).tolist():
+        pattern = chosen[group].tobytes()
+        if pattern not in by_pattern:
+            by_pattern[pattern] = order[chosen[group, order]]
+        yield group, by_pattern[pattern]
+
+
+def _tasks_of(group: int, members: Indices, maker: TaskMaker, parts: PartsIndex) -> list[Task]:
+    tasks = []
+    for part, needing in parts.due(group, members).items():
+        task = maker.make(group, needing, part)
+        tasks += maker.cells([task]) if part == MERGE else [task]
+    return tasks
+
+
+def _chop(task: Task, timings: Timings) -> list[Task]:
+    """Sort cells that share nothing, the longest first, and cut them into pieces that a batch can hold."""
+    members = task.members[np.argsort(-timings.of_cells(task), kind="stable")]
+    starts = range(0, len(members), MOST_CELLS)
+    return [timings.maker.make(task.group, members[start : start + MOST_CELLS], task.part) for start in starts]
+
+
+def _split(task: Task, timings: Timings, capacity: Capacity, fair_seconds: float) -> list[Task]:
+    """Halve a task until it fits; also while it is above a core's fair share, if that halves its time."""
+    count = len(task.members)
+    seconds = timings.of([task])
+    too_big = task.cost.bytes > capacity.memory or seconds * _TIME_MARGIN > capacity.seconds
+    if count == 1 or not (too_big or seconds > fair_seconds):
+        return [task]
+
+    def longest(halves: list[list[Task]]) -> float:
+        return max(map(timings.of, halves))
+
+    sixteenths = [8] if too_big else range(1, 16)
+    cuts = sorted({max(1, count * share // 16) for share in sixteenths})
+    halves = min((timings.maker.cut([task], [cut]) for cut in cuts), key=longest)
+    if not too_big and longest(halves) > _WORTH_SPLITTING * seconds:
+        return [task]
+    return [piece for (half,) in halves for piece in _split(half, timings, capacity, fair_seconds)]

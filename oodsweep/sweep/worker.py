@@ -1,32 +1,53 @@
-"""The worker's side of a run: compute a batch of tasks."""
+"""The worker's side of a run: the functions that the driver has Dask call."""
 
-import pickle
-import time
-import traceback
-from collections import defaultdict
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple
+import importlib
+import warnings
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
-import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from oodsweep._core.digests import own_code
-from oodsweep.errors import UndefinedError
-from oodsweep.results.store.blocks import Computed, Status
+from oodsweep.cluster.gpus import GpuSeat, take_seat
+from oodsweep.plugins import Plugin
 from oodsweep.results.store.schema import Schema
+from oodsweep.sweep.batch import Batch
 from oodsweep.sweep.experiment import Experiment
-
-
-class Result(NamedTuple):
-    """The cells of a task that were reached."""
-
-    members: tuple[int, ...]
-    computed: Computed
+from oodsweep.sweep.messages import Order, Report
+from oodsweep.sweep.parcels import Parcel, UnknownRunError, unpack
+from oodsweep.sweep.process import batch_settings
+from oodsweep.sweep.worksheet import Worksheet
 
 
 class RefusedError(Exception):
     """This worker would put other numbers under the same keys."""
+
+
+@dataclass
+class _Run:
+    """What a worker keeps of a run between batches."""
+
+    experiment: Experiment
+    plugins: dict[int, Plugin]
+    pools: ThreadpoolController
+    device: str | None
+    schema: Schema
+    batches: dict[int, Batch] = field(default_factory=dict)
+
+    def schema_of(self, group: Any) -> Schema:
+        own_coords = self.experiment.own_coords(group)
+        if own_coords is None:
+            return self.schema
+        return Schema.of(self.experiment.variables, self.experiment.coords | own_coords)
+
+
+_runs: dict[str, _Run] = {}
+
+
+def check_code(code: str) -> None:
+    """Refuse to work for a driver whose copy of oodsweep, which its `code` identifies, is not this one."""
+    _refuse_differences({"version of oodsweep": code}, {"version of oodsweep": own_code()})
 
 
 def _refuse_differences(expected: dict[str, Any], found: dict[str, Any]) -> None:
@@ -35,64 +56,80 @@ def _refuse_differences(expected: dict[str, Any], found: dict[str, Any]) -> None
             raise RefusedError(f"its {name} is {found.get(name) or 'missing'}, but the driver's is {value}")
 
 
-@lru_cache(maxsize=1)
-def _unpack(shared: bytes) -> tuple[Experiment, list[Any], ThreadpoolController]:
-    experiment, members, environment = pickle.loads(shared)
-    for module in experiment.preload:
-        __import__(module)
-    _refuse_differences(environment, experiment.environment())
-    return experiment, members, ThreadpoolController()
+def join_run(run: str, code: str, parcel: Parcel, seat: GpuSeat | None) -> None:
+    """Get ready for a run's batches, or refuse them.
 
-
-def run_batch(code: str, shared: bytes, batch: bytes, threads: int, patience: float, deadline: float) -> list[Result]:
-    """Compute tasks in order, and return early rather than hold results back.
-
-    No further task starts after `patience` seconds, and no further cell of a task after `deadline` seconds.
+    Parameters
+    ----------
+    run : str
+        Its unique name.
+    code : str
+        The driver's `own_code`.
+    parcel : Parcel
+        The experiment, and its environment in the driver.
+    seat : GpuSeat or None
+        This worker's place at a GPU, if the run uses any.
     """
-    _refuse_differences({"version of oodsweep": code}, {"version of oodsweep": own_code()})
-    experiment, members, pools = _unpack(shared)
-    results, start = [], time.perf_counter()
-    with pools.limit(limits=threads):
-        for group, chosen in pickle.loads(batch):
-            results.append(run_task(experiment, group, chosen, members, start + deadline))
-            if time.perf_counter() - start > min(patience, deadline):
-                break
-    return results
+    check_code(code)
+    plugins: dict[int, Plugin] = {}
+    experiment, environment = unpack(parcel, plugins)
+    for module in experiment.preload:
+        importlib.import_module(module)
+    _refuse_differences(environment, experiment.environment())
+    batches = _runs[run].batches if run in _runs else {}
+    for name, other in list(_runs.items()):  # what earlier runs have left on a cluster that keeps running
+        if all(batch.is_over for batch in list(other.batches.values())) and name != run:
+            _runs.pop(name, None)
+    warnings.filterwarnings("default", append=True)  # changes nothing, but has those of earlier runs shown again
+    schema = Schema.of(experiment.variables, experiment.coords)
+    device = take_seat(seat) if seat else None
+    _runs[run] = _Run(experiment, plugins, ThreadpoolController(), device, schema, batches)
 
 
-def run_task(experiment: Experiment, group: Any, chosen: Sequence[int], members: list[Any], stop_at: float) -> Result:
-    """Compute some members of a group."""
-    start = time.perf_counter()
-    schema = Schema.of(experiment.variables, experiment.coords | (experiment.own_coords(group) or {}))
-    numbers = np.full((len(chosen), schema.width), np.nan, "<f8")
-    statuses = np.full(len(chosen), Status.PENDING, np.uint8)
-    reasons: dict[int, str] = {}
+def start_batch(run: str, number: int, parcel: Parcel, threads: int, interval: float, order: Order) -> Report:
+    """Start on a batch, and report.
 
-    def record_error(positions: Any, error: BaseException) -> None:
-        undefined = isinstance(error, UndefinedError)
-        statuses[positions] = Status.UNDEFINED if undefined else Status.FAILED
-        reasons.update(
-            dict.fromkeys(positions, str(error) if undefined else "".join(traceback.format_exception(error)))
-        )
+    Parameters
+    ----------
+    run : str
+    number : int
+        Names the batch within the run.
+    parcel : Parcel
+        Its assignments.
+    threads : int
+        How many cores it may use.
+    interval : float
+        The seconds for which it may hold a result back.
+    order : Order
+    """
+    kept = _find(run)
+    sheets = [
+        Worksheet(index, kept.experiment, kept.schema_of(assignment.group), assignment)
+        for index, assignment in enumerate(unpack(parcel, kept.plugins))
+    ]
+    kept.batches[number] = Batch(sheets, partial(batch_settings, kept.pools, threads, kept.device), interval)
+    return continue_batch(run, number, order)
 
-    try:
-        for positions, outcome, *_ in experiment.compute(group, [members[i] for i in chosen]):
-            if isinstance(outcome, BaseException):
-                record_error(list(positions), outcome)
-            else:
-                numbers[positions], statuses[positions] = schema.pack(outcome, len(positions)), Status.DONE
-            if time.perf_counter() > stop_at:
-                break
-        else:
-            if Status.PENDING in statuses:
-                raise RuntimeError(f"the experiment {experiment.name} gave no outcome for this cell")
-    except (Exception, SystemExit) as error:
-        record_error(np.flatnonzero(statuses == Status.PENDING).tolist(), error)
-    reached = np.flatnonzero(statuses != Status.PENDING).tolist()
-    by_reason = defaultdict(list)
-    for place, position in enumerate(reached):
-        if position in reasons:
-            by_reason[reasons[position]].append(place)
-    seconds = np.full(len(reached), (time.perf_counter() - start) / max(1, len(reached)), "<f8")
-    computed = Computed(statuses[reached].tobytes(), seconds.tobytes(), numbers[reached].tobytes(), dict(by_reason))
-    return Result(tuple(chosen[i] for i in reached), computed)
+
+def continue_batch(run: str, number: int, order: Order) -> Report:
+    """Pass an `order` to the batch of that `number` in a `run`, and report."""
+    batches = _find(run).batches
+    if number not in batches:
+        raise UnknownRunError
+    report = batches[number].answer(order)
+    if not report.left:
+        batches.pop(number, None)
+    return report
+
+
+def stop_batch(run: str, number: int) -> None:
+    """Drop the batch of that `number` in a `run`. A cell that is running goes on, since no thread can be killed."""
+    batch = _runs[run].batches.pop(number, None) if run in _runs else None
+    if batch:
+        batch.stop()
+
+
+def _find(run: str) -> _Run:
+    if run not in _runs:
+        raise UnknownRunError
+    return _runs[run]
