@@ -57,10 +57,9 @@ def test_an_unfinished_run_gives_what_is_there_not_the_run_before(cli, command):
 
 
 @pytest.mark.usefixtures("_grown_and_interrupted")
-def test_a_dataset_that_cannot_be_brought_up_to_date_opens_with_a_warning(monkeypatch):
-    monkeypatch.setattr("oodsweep.results.store.dataset.write_dataset", Mock(side_effect=PermissionError("read-only")))
-    with pytest.warns(UserWarning, match="may lag behind its memo.*read-only"):
-        assert oodsweep.open_results("runs/small").h.values.tolist() == [1, 2]
+def test_a_dataset_that_cannot_be_brought_up_to_date_in_place_is_built_elsewhere(monkeypatch):
+    monkeypatch.setattr("oodsweep.results.store.publishing.publish", Mock(side_effect=PermissionError("read-only")))
+    assert oodsweep.open_results("runs/small").h.values.tolist() == [1, 2, 3]
 
 
 def test_the_studys_plot_table_is_the_default(cli, monkeypatch):

@@ -198,7 +198,10 @@ class Scheduler:
         return self._cores - taken
 
     def _share_out(self, flight: Flight, returned: list[Task]) -> None:
-        pieces = self._timings.spread(returned, max(0, self._free_cores()) + 1)
+        """Cut cells up for this flight's share of the free cores, and its own. Each piece repeats the shared work."""
+        donors = 1 + sum(count_cells(other.left) > 1 for other in self.flights if other is not flight)
+        takers = 1 + math.ceil(max(0, self._free_cores()) / donors)
+        pieces = self._timings.spread(returned, min(takers, math.ceil(self._timings.of(returned) / _WORTH_MOVING)))
         flight.threads = max(1, flight.threads - len(pieces))
         for piece in pieces:
             self.backlog.push(Bundle(piece, flight.bundle.rank))
