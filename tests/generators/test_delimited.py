@@ -111,6 +111,26 @@ def test_names_the_file_and_the_cause(read, content, cause):
         read(content)
 
 
+def test_a_stray_quote_in_a_column_that_is_left_out_swallows_no_row(read):
+    with pytest.raises(InputError, match="stray quote"):
+        read('text\ta\n"hi\t0.5\nthe 5" one\t1.5\n', ignore="text")
+    assert read('text\ta\n"hi\nthere"\t0.5\nyou\t1.5\n', ignore="text").rows.tolist() == [[0.5], [1.5]]
+
+
+@pytest.mark.usefixtures("folder")
+def test_a_table_that_pandas_reads_in_pieces(read):
+    rows = np.random.default_rng(0).standard_normal((100, 30))
+    lines = "".join(",".join(map(repr, row)) + ",007\r\n" for row in rows.tolist()) * 60
+    header = "\ufeff" + "".join(f"f{at}," for at in range(30)) + "label\r\n"
+    features = read(header + lines + "\r\n" + lines)
+    np.testing.assert_array_equal(features.rows, np.tile(rows, (120, 1)))
+    assert set(features.labels) == {"007"}
+    with pytest.raises(InputError, match="line 6002, column 'f0' holds 'n/a'"):
+        read(header + lines + "n/a," * 30 + "007\r\n" + lines)
+    with pytest.raises(InputError, match=r"unequal length.*line 6002"):
+        read(header + lines + "1," * 31 + "007\r\n" + lines)
+
+
 def test_named_label_column(read):
     content = CLEAN.replace("label", "Species")
     assert read(content, labels="SPECIES").labels.tolist() == ["cat", "NA", "007"]

@@ -3,6 +3,7 @@
 import csv
 import re
 import warnings
+from collections import deque
 from collections.abc import Collection
 from functools import partial
 from itertools import islice, takewhile
@@ -162,8 +163,7 @@ def _decimal(body: list[_Line], text: Collection[int]) -> str:
 
 
 def _load(path: Path, layout: _Layout, numeric: bool, text: Collection[int]) -> pd.DataFrame:
-    # The C parser is fast; the Python one refuses a stray quote, which would otherwise swallow the texts after it.
-    parser = {"dtype": str, "engine": "python"}
+    parser: dict[str, object] = {"dtype": str, "engine": "python"}  # which is strict about quotes
     if numeric:
         parser = {"dtype": dict.fromkeys(text, str), "decimal": _decimal(layout.body, text), **_OLDER_PANDAS}
     start = layout.body[0].number
@@ -180,11 +180,24 @@ def _load(path: Path, layout: _Layout, numeric: bool, text: Collection[int]) -> 
                 na_values=[""],
                 **parser,
             )
-        except pd.errors.ParserError as error:
+            if numeric and _spans_lines(cells):
+                _check_quotes(path, layout.separator)
+        except (pd.errors.ParserError, csv.Error) as error:
             cause = str(error).split("C error: ")[-1].strip()
             raise InputError(f"has rows of unequal length or a stray quote ({cause})") from error
     cells.index = pd.RangeIndex(start, start + len(cells), name="line")
     return _without_empty_cells(cells, layout)
+
+
+def _spans_lines(cells: pd.DataFrame) -> bool:
+    texts = cells.select_dtypes(exclude=["number", "bool"])
+    return any(column.astype(str).str.contains("\n", regex=False).any() for _, column in texts.items())
+
+
+def _check_quotes(path: Path, separator: str) -> None:
+    """The C parser lets a stray quote swallow the rows up to the next one, where a strict reader stops."""
+    with open_text(path) as file:
+        deque(csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True), maxlen=0)
 
 
 def _without_empty_cells(cells: pd.DataFrame, layout: _Layout) -> pd.DataFrame:

@@ -47,7 +47,7 @@ def _runs_apart(fields: list[str], columns: list[list[str]]) -> bool:
     """Say whether the numbers are in order, as wavelengths or some of pandas' names are, unlike the rows below."""
     values = np.array(list(map(_value, fields)))
     steps = np.sign(np.diff(values))
-    if len(values) < 2 or not np.isfinite(values).all() or abs(steps.sum()) < len(steps):
+    if len(values) < 2 or abs(steps.sum()) != len(steps):
         return False
     rows = np.array([list(map(_value, column)) for column in columns]).T
     rows = rows[np.isfinite(rows).all(axis=1)]
@@ -62,4 +62,5 @@ def _runs_apart(fields: list[str], columns: list[list[str]]) -> bool:
 
 
 def _value(field: str) -> float:
-    return float(field.replace(",", ".")) if NUMBER.fullmatch(field) else np.nan
+    value = float(field.replace(",", ".")) if NUMBER.fullmatch(field) else np.nan
+    return value if abs(value) < 1e300 else np.nan  # so that no difference overflows
