@@ -61,9 +61,14 @@ def test_detectors_use_the_device_alone(device, label, monkeypatch):
 
 
 @pytest.mark.extras
-def test_the_users_lower_precision_is_set_aside_and_restored(device):
+def test_the_users_lower_precision_is_set_aside_and_restored(device, monkeypatch):
     import torch
 
+    # Few CPUs act on the setting, so the test also looks at it during the search.
+    matmul = torch.backends.cuda.matmul if device == "cuda" else torch.backends.mkldnn.matmul
+    seen = set()
+    compact = on_device.compact
+    monkeypatch.setattr(on_device, "compact", lambda *args: seen.add(matmul.fp32_precision) or compact(*args))
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(700, 256)) + 10 * rng.normal(size=(2, 256))[np.arange(700) % 2]
     expected = other_neighbours(Training(rows), 5)
@@ -71,6 +76,7 @@ def test_the_users_lower_precision_is_set_aside_and_restored(device):
     try:
         with torch.autocast(device):
             found = other_neighbours(Training(rows, device=device), 5)
+        assert seen == {"ieee"}
         assert torch.get_float32_matmul_precision() == "medium"
     finally:
         torch.set_float32_matmul_precision("highest")
