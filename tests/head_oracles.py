@@ -75,7 +75,7 @@ class Definitions:
         origin = -np.linalg.pinv(self.weight, 1e-9) @ self.bias
         if dim >= np.linalg.matrix_rank(self.train - origin):
             raise Undefined
-        outside = np.linalg.svd(self.train - origin)[2][dim:]
+        outside = np.linalg.svd(self.train - origin, full_matrices=len(self.train) < len(v))[2][dim:]
         residuals = np.linalg.norm((self.train - origin) @ outside.T, axis=1)
         alpha = self.logits(self.train).max(axis=1).mean() / residuals.mean()
         return alpha * np.linalg.norm(outside @ (v - origin)) - self.E(v)

@@ -201,10 +201,9 @@ def test_a_probe_is_cross_fitted_with_the_detector(label):
 
 def test_vim_does_not_follow_the_rounding_of_a_probe():
     """A probe's rows sum to 0 in theory, so the last singular value of its weight is rounding."""
-    train, classes, _, queries = problem(n=200, d=40, classes=30)
-    orders = [np.random.default_rng(seed).permutation(200) for seed in range(4)]
-    scores = [make_detector("vim", head="probe").fit(train[o], classes[o]).outlierness(queries) for o in orders]
-    np.testing.assert_allclose(scores[1:], scores[:1] * 3, rtol=1e-6)
+    rows, digits = load_digits(return_X_y=True)
+    expected = head_oracles.score("vim", rows, digits % 2, probe_head(rows, digits % 2), rows[:2])
+    assert_right(make_detector("vim", head="probe").fit(rows, digits % 2).outlierness(rows[:2]), expected)
 
 
 def test_a_probe_rejects_unknown_digits():
