@@ -1,5 +1,6 @@
-"""The detectors as one writes them with NumPy, SciPy and scikit-learn: each fits, and returns its scoring function."""
+"""The detectors as one writes them with other libraries: each fits, and returns its scoring function."""
 
+import inspect
 from functools import partial
 
 import numpy as np
@@ -19,7 +20,8 @@ def sed(train):
 
 
 def md(train):
-    mean, root = train.mean(axis=0), cholesky(np.atleast_2d(np.cov(train, rowvar=False)), lower=True)
+    mean = train.mean(axis=0)
+    root = cholesky(np.atleast_2d(np.cov(train, rowvar=False)), lower=True)
     return lambda rows: np.sqrt(np.square(solve_triangular(root, (rows - mean).T, lower=True)).sum(axis=0))
 
 
@@ -50,7 +52,8 @@ def minmax_fraction(train):
 
 
 def minmax_distance(train):
-    scaler, precision = MinMaxScaler().fit(train), 1 / train.var(axis=0)
+    scaler = MinMaxScaler().fit(train)
+    precision = 1 / train.var(axis=0)
     return lambda rows: np.sqrt(np.square(rows - np.clip(rows, scaler.data_min_, scaler.data_max_)) @ precision)
 
 
@@ -61,3 +64,52 @@ PLAIN = {function.__name__: function for function in (sed, md, knn, lof, irwd, m
     "cosine": partial(to_mean, metric="cosine"),
     "correlation": partial(to_mean, metric="correlation"),
 }
+
+# Our name: pytorch-ood's class, what it scores, and the parameters that are our defaults.
+PYTORCH_OOD = {
+    "msp": ("MaxSoftmax", "logits", {}),
+    "max_logit": ("MaxLogit", "logits", {}),
+    "entropy": ("Entropy", "logits", {}),
+    "energy": ("EnergyBased", "logits", {}),
+    "gen": ("GEN", "logits", {"M": 100}),
+    "kl_matching": ("KLMatching", "logits", {}),
+    "react": ("ReAct", "feature_maps", {"percentile": 0.9}),
+    "ash": ("ASH", "feature_maps", {"variant": "ash-b", "percentile": 0.9}),
+    "scale": ("SCALE", "feature_maps", {"percentile": 0.85}),
+    "dice": ("DICE", "features", {"p": 0.9}),
+    "vim": ("ViM", "features", {}),
+    "she": ("SHE", "features", {}),
+    "nnguide": ("NNGuide", "features", {"k": 10}),
+    "fdbd": ("fDBD", "features", {}),
+    "nci": ("NCI", "features", {"alpha": 0.001}),
+    "deep_knn": ("KNN", "features", {"k": 50}),
+    "mdp": ("Mahalanobis", "features", {}),
+    "rmd": ("RMD", "features", {}),
+}
+
+
+def pytorch_ood(name, train, classes, head, **params):
+    """Fit pytorch-ood's detector to float32 rows and a head (weight, bias); it scores batches of 1,000 rows."""
+    import torch
+    from pytorch_ood import detector
+
+    their_name, kind, defaults = PYTORCH_OOD[name]
+    weight, bias = map(torch.from_numpy, head)
+    layer = torch.nn.Linear(weight.shape[1], len(weight)).requires_grad_(False)
+    layer.weight[:] = weight
+    layer.bias[:] = bias
+    inputs = {"logits": layer, "features": torch.nn.Identity(), "feature_maps": lambda rows: rows[:, :, None, None]}
+    offered = {"model": None, "encoder": None, "backbone": None, "w": weight, "b": bias, "d": train.shape[1] // 2}
+    offered["head"] = torch.nn.Sequential(torch.nn.Flatten(), layer) if kind == "feature_maps" else layer
+    cls = getattr(detector, their_name)
+    taken = {key: offered[key] for key in inspect.signature(cls).parameters if key in offered}
+    peer = cls(**(taken | defaults | params))
+    if peer.requires_fit:
+        getattr(peer, f"fit_{kind}")(inputs[kind](torch.from_numpy(train)), torch.from_numpy(classes))
+    predict = getattr(peer, f"predict_{kind}")
+
+    def score(rows):
+        batches = torch.from_numpy(rows).split(1000)
+        return torch.cat([predict(inputs[kind](batch)) for batch in batches]).numpy()
+
+    return score

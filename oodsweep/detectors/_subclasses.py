@@ -30,24 +30,36 @@ def calibrated_by_refits(fit: Callable[..., Any]) -> Callable[..., Any]:
         vars(self)["_fitting"] = True
         try:
             fit(self, X, *args, **kwargs)
-            y = y if hasattr(self, "classes_") else None
-            loo = _of_refits(self, X, y)
+            if hasattr(self, "_model"):  # or else the subclass has replaced our fit, and the calibration with it
+                _recalibrate(self, X, y if hasattr(self, "classes_") else None)
         finally:
             del vars(self)["_fitting"]
-        if np.isnan(self.loo_scores_).all():  # refits do not mend that: a given head has seen every row
-            loo.overall[:] = np.nan
-        calibrating = loo if self.calibration == "loo" else of_outlierness(self, X, y)
-        self._adopt(*(found._replace(overall=found.overall[self._chosen]) for found in (loo, calibrating)))
         return self
 
     return calibrated
 
 
+def _recalibrate(detector: Any, X: Any, y: Any) -> None:
+    threshold = detector.threshold_
+    is_chosen_by_subclass = threshold is not detector._fitted_threshold
+    loo = _of_refits(detector, X, y)
+    if np.isnan(detector.loo_scores_).all():  # refits do not mend that: a given head has seen every row
+        loo.overall[:] = np.nan
+    calibrating = loo if detector.calibration == "loo" else of_outlierness(detector, X, y)
+    chosen = detector._chosen
+    detector._adopt(
+        Reference(loo.overall[chosen], loo.by_class), Reference(calibrating.overall[chosen], calibrating.by_class)
+    )
+    if is_chosen_by_subclass:
+        detector.threshold_ = threshold
+
+
 def _of_refits(detector: Any, X: Any, y: Any) -> Reference:
     """Score each training row by the `outlierness` of a copy of the estimator that was fitted to the other folds."""
     (X,) = indexable(X)
-    labels, inliers = (None, np.arange(len(X))) if y is None else read_labels(X, y)
-    folds = deal_folds(len(inliers), None if labels is None else labels[inliers])
+    labels, inliers = read_labels(X, np.zeros(len(X)) if y is None else y)
+    classes = labels[inliers]
+    folds = deal_folds(len(inliers), classes)
     overall = np.full(len(inliers), np.nan)
     to_own_class = np.full(len(inliers), np.nan)
     is_apart = scores_classes_apart(detector)
@@ -56,12 +68,15 @@ def _of_refits(detector: Any, X: Any, y: Any) -> Reference:
         held = np.flatnonzero(folds == fold)
         with suppress(UndefinedError):
             refit = copy.deepcopy(detector)
-            refit.fit(_safe_indexing(X, kept), *([] if labels is None else [labels[kept]]))
+            if y is None:
+                refit.fit(_safe_indexing(X, kept))
+            else:
+                refit.fit(_safe_indexing(X, kept), labels[kept])
             overall[held] = refit.outlierness(_safe_indexing(X, inliers[held]))
             for label in refit.classes_ if is_apart else ():
-                ours = held[np.asarray(y).ravel()[inliers[held]] == label]
+                ours = held[classes[held] == label]
                 if len(ours):
                     to_own_class[ours] = refit.outlierness(_safe_indexing(X, inliers[ours]), label=label)
-    if labels is None or not is_apart:
+    if not is_apart:
         return Reference(overall)
-    return Reference(overall, [to_own_class[labels[inliers] == label] for label in detector.classes_])
+    return Reference(overall, [to_own_class[classes == label] for label in detector.classes_])

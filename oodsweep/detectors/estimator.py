@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.exceptions import NotFittedError
 
-from oodsweep._core.arrays import Floats
+from oodsweep._core.arrays import Floats, is_all
 from oodsweep._core.devices import require_device
 from oodsweep._core.parsing import check_value, parameters
 from oodsweep.detectors import _calibration, _inputs, thresholds
@@ -147,6 +147,7 @@ class Detector(OutlierMixin, BaseEstimator):
         self.loo_scores_ = loo.overall
         self._reference = loo
         self.threshold_ = self._limit(calibrating.overall, self.calibration)
+        self._fitted_threshold = self.threshold_  # shows whether a subclass has set its own since
         if calibrating.by_class is not None:
             self.class_thresholds_ = np.array([self._limit(one, self.calibration) for one in calibrating.by_class])
         elif hasattr(self, "classes_"):
@@ -239,8 +240,8 @@ class Detector(OutlierMixin, BaseEstimator):
 
     def _scores(self, X: ArrayLike, label: Any) -> tuple[Floats, int | None]:
         """Return the outlierness, and the number of the class whose threshold it is for; None for the overall one."""
-        self._require_fit()
         if label is not None:
+            self._require_fit()
             number = self._class(label)
             if self._reference.by_class is not None:
                 return np.asarray(self.outlierness(X, label=label)), number
@@ -301,11 +302,11 @@ class Detector(OutlierMixin, BaseEstimator):
         y : array-like of shape (n,), optional
             Their classes. Rows labelled -1 are left out of the fit, and are judged as new rows.
         """
-        labels = () if y is None else (y,)
-        loo = self.fit(X, *labels).loo_scores_
+        arguments = (X,) if y is None else (X, y)  # a subclass's fit may take no y
+        loo = self.fit(*arguments).loo_scores_
         threshold = self._limit(loo, "loo")  # one from the "train" calibration would be on another scale
-        if not isinstance(self._chosen, slice):
-            loo = copy.deepcopy(self).set_params(calibration_rows=None).fit(X, *labels).loo_scores_
+        if not is_all(self._chosen):
+            loo = copy.deepcopy(self).set_params(calibration_rows=None).fit(*arguments).loo_scores_
         scores = loo
         if y is not None and len(loo) < len(np.asarray(y)):
             scores = np.array(self.outlierness(X))

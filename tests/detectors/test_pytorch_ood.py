@@ -1,5 +1,8 @@
 """Our AUROC equals pytorch-ood's for every detector that both have, on a network trained on real digits."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
@@ -11,29 +14,8 @@ from oodsweep.detectors.registry import HEAD_MEASURES
 
 pytestmark = pytest.mark.extras
 
-# Our label: their class, what it scores, and its parameters besides the head.
-PEERS = {
-    "msp": ("MaxSoftmax", "logits", {}),
-    "max_logit": ("MaxLogit", "logits", {}),
-    "entropy": ("Entropy", "logits", {}),
-    "energy": ("EnergyBased", "logits", {}),
-    "energy(temperature=3)": ("EnergyBased", "logits", {"t": 3}),
-    "gen": ("GEN", "logits", {"M": 100}),
-    "gen(gamma=0.5, top=3)": ("GEN", "logits", {"gamma": 0.5, "M": 3}),
-    "kl_matching": ("KLMatching", "logits", {}),
-    "react": ("ReAct", "feature_maps", {"percentile": 0.9}),
-    "ash": ("ASH", "feature_maps", {"variant": "ash-b", "percentile": 0.9}),
-    "scale": ("SCALE", "feature_maps", {"percentile": 0.85}),
-    "dice": ("DICE", "features", {"p": 0.9}),
-    "vim(dim=8)": ("ViM", "features", {"d": 8}),
-    "she": ("SHE", "features", {}),
-    "nnguide": ("NNGuide", "features", {"k": 10}),
-    "fdbd": ("fDBD", "features", {}),
-    "nci": ("NCI", "features", {"alpha": 0.001}),
-    "deep_knn": ("KNN", "features", {"k": 50}),
-    "mdp": ("Mahalanobis", "features", {}),
-    "rmd": ("RMD", "features", {}),
-}
+PEERS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/peers.py"))
+VARIANTS = {"energy(temperature=3)": {"t": 3}, "gen(gamma=0.5, top=3)": {"gamma": 0.5, "M": 3}, "vim(dim=8)": {"d": 8}}
 
 
 @pytest.fixture(scope="module")
@@ -49,36 +31,18 @@ def network():
     return hidden[is_train], digits[is_train], head, hidden[1::2], digits[1::2] >= 6
 
 
-def their_scores(label, train, classes, head, test):
-    import inspect
-
-    import torch
-    from pytorch_ood import detector
-
-    name, kind, params = PEERS[label]
-    layer = torch.nn.Linear(*head[0].shape[::-1]).requires_grad_(False)
-    layer.weight[:], layer.bias[:] = map(torch.tensor, head)
-    inputs = {"logits": layer, "features": torch.nn.Identity(), "feature_maps": lambda rows: rows[:, :, None, None]}
-    offered = dict.fromkeys(["model", "encoder", "backbone"]) | {"w": layer.weight, "b": layer.bias}
-    offered["head"] = torch.nn.Sequential(torch.nn.Flatten(), layer) if kind == "feature_maps" else layer
-    peer = getattr(detector, name)
-    peer = peer(**{key: offered[key] for key in inspect.signature(peer).parameters if key in offered}, **params)
-    if peer.requires_fit:
-        getattr(peer, f"fit_{kind}")(inputs[kind](torch.tensor(train)), torch.tensor(classes))
-    return getattr(peer, f"predict_{kind}")(inputs[kind](torch.tensor(test))).numpy()
-
-
-@pytest.mark.parametrize("label", PEERS)
+@pytest.mark.parametrize("label", [*PEERS["PYTORCH_OOD"], *VARIANTS])
 def test_auroc_equals_pytorch_oods(label, network):
     train, classes, head, test, is_unknown = network
-    options = {"head": head} if label.partition("(")[0] in HEAD_MEASURES else {}
+    name = label.partition("(")[0]
+    options = {"head": head} if name in HEAD_MEASURES else {}
     ours = make_detector(label, **options).fit(train, classes).outlierness(test)
-    theirs = their_scores(label, train, classes, head, test)
+    theirs = PEERS["pytorch_ood"](name, train, classes, head, **VARIANTS.get(label, {}))(test)
     assert roc_auc_score(is_unknown, ours) == pytest.approx(roc_auc_score(is_unknown, theirs), abs=1e-4)
 
 
 def test_every_head_detector_is_compared():
-    assert set(HEAD_MEASURES) <= {label.partition("(")[0] for label in PEERS}
+    assert set(HEAD_MEASURES) <= set(PEERS["PYTORCH_OOD"])
 
 
 def test_a_torch_layer_is_a_head_and_a_tensor_is_not_aliased(network):

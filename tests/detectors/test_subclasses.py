@@ -80,6 +80,16 @@ def test_the_nearest_class_follows_it(rows):
     np.testing.assert_array_equal(Halved().fit(rows, classes).nearest_class(rows), classes)
 
 
+def test_a_threshold_that_it_sets_is_kept(rows):
+    class Strict(Hundredfold):
+        def fit(self, X):
+            super().fit(X)
+            self.threshold_ = 7.0
+            return self
+
+    assert Strict().fit(rows[:50]).threshold_ == 7
+
+
 def test_refits_give_a_given_head_no_loo(rows):
     class Doubled(Energy):
         def outlierness(self, X, label=None):
