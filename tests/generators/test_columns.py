@@ -104,8 +104,9 @@ def test_other_row_numbers_are_asked_about(name):
         pd.DataFrame(RNG.integers(256, size=(60, 40))),
         pd.DataFrame(RNG.poisson(1, (60, 4)), columns=["cat", "type", "grid", "index"]),
         pd.DataFrame({"X": X[:, 0], "Y": X[:, 1], "income": RNG.permutation(99_999)[:60], "smokes": Y == 1}),
+        pd.DataFrame({"small": Y % 2 + (X[:, 0] > 0), "large": 2**24 + Y // 2 + (X[:, 1] > 0)}),
     ],
-    ids=["digits", "pixels", "counts", "mixed"],
+    ids=["digits", "pixels", "counts", "mixed", "large"],
 )
 def test_ordinary_whole_numbers_beside_labels_are_features(table):
     saved(table.assign(Class=Y))

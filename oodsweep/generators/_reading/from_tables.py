@@ -18,6 +18,7 @@ from oodsweep.generators._reading.roles import Roles, assign_roles, request
 from oodsweep.generators.class_labels import label_array
 
 _SEPARATED_DIGITS = r"\s*[+-]?[\d.,'\s\xa0]+([eE][+-]?\d+)?"
+_EXACT_IN_FLOAT32 = 2**24
 _SUMMARY_LABELS = {"total", "totals", "sum", "mean", "average"}
 
 
@@ -154,10 +155,16 @@ def _ask_about_numbering(table: Table, cells: pd.DataFrame, roles: Roles, like: 
         )
 
 
+def _float_type(column: np.ndarray) -> np.dtype:
+    """Choose floats that hold a column exactly. Pixels and counts take half the room as float32."""
+    if column.dtype.kind == "f":
+        return column.dtype
+    is_small = int(column.min()) >= -_EXACT_IN_FLOAT32 and int(column.max()) <= _EXACT_IN_FLOAT32
+    return np.dtype(np.float32 if is_small else np.float64)
+
+
 def _as_rows(columns: list[np.ndarray]) -> LazyRows:
-    types = {column.dtype for column in columns}
-    floats = all(dtype.kind == "f" for dtype in types)
-    dtype = np.result_type(*types) if floats else np.result_type(np.float32, *types)
+    dtype = np.result_type(*set(map(_float_type, columns)))
 
     def block(rows: slice) -> np.ndarray:
         return np.array([column[rows] for column in columns], dtype).T
