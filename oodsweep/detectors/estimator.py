@@ -170,6 +170,10 @@ class Detector(OutlierMixin, BaseEstimator):
             Their classes, whose own thresholds are then set too. Rows labelled -1 are left out.
         """
         self._changed(Detector)
+        if y is not None and hasattr(self, "classes_"):
+            labels, inliers = _inputs.read_labels(X, y)
+            for label in np.unique(labels[inliers]).tolist():
+                self._class(label)  # a row of another class would be an outlier, and would raise the threshold
         found = _calibration.of_outlierness(self, X, y)
         self.threshold_ = self._limit(found.overall, "validation")
         by_class = copy.copy(self._reference.by_class)

@@ -238,6 +238,19 @@ def test_classes_are_fitted_apart_and_the_nearest_counts(label):
     assert_right(detector.class_thresholds_[0], np.quantile(own, 0.8, method="weibull"), label)
 
 
+@every_per_class_detector
+def test_one_of_many_classes_scores_as_among_all(label):
+    """Many classes share one product, and a fitted estimator has dropped the rows that another path might need."""
+    rng = np.random.default_rng(0)
+    classes = np.arange(320) % 40
+    train = rng.normal(size=(320, 4)) + rng.normal(size=(40, 4))[classes]
+    queries = rng.normal(size=(3, 4))
+    detector = make_detector(label).fit(train, classes)
+    expected = oracles.class_scores(label, train, classes, queries)
+    assert_right(detector.outlierness(queries, label=7), expected[7], label)
+    assert_right(detector.outlierness(queries), expected.min(axis=0), label)
+
+
 @every_one_class_detector
 def test_a_pooled_fit_ignores_the_classes(label):
     train, classes, queries = labelled()

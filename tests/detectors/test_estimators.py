@@ -92,6 +92,8 @@ def test_calibrate_takes_thresholds_and_p_values_from_other_rows(rows):
     np.testing.assert_allclose(detector.class_thresholds_, [*expected, untouched])
     np.testing.assert_allclose(np.sort(detector.p_values(rows[400:500])), np.arange(2, 102) / 101)
     assert detector.p_values(rows[:1] + 50, label=1) == 1 / 51
+    with pytest.raises(InputError, match="unknown class 3"):
+        detector.calibrate(validation, labels + 2)
     with pytest.raises(NotFittedError):
         KNN().calibrate(validation)
 
