@@ -39,9 +39,10 @@ def query_fact(compute: F) -> F:
 class _Bill:
     """The time of a piece of work, without that of the facts that it used."""
 
-    __slots__ = ("facts", "payers", "seconds")
+    __slots__ = ("facts", "payers", "seconds", "sheet")
 
-    def __init__(self) -> None:
+    def __init__(self, sheet: object) -> None:
+        self.sheet = sheet
         self.seconds = 0.0
         self.facts: set[_Bill] = set()
         self.payers = 0
@@ -63,8 +64,8 @@ _running = _Running()
 class _Timer:
     """Moves the time of a `with` block from the bill that is running, if any, to one of its own."""
 
-    def __init__(self) -> None:
-        self.bill = _Bill()
+    def __init__(self, sheet: object) -> None:
+        self.bill = _Bill(sheet)
 
     def __enter__(self) -> None:
         self._outer = _running.bill
@@ -83,19 +84,22 @@ class _Timer:
 def _establish(compute: Callable[..., Any], *args: Any) -> _Entry:
     if _running.bill is None:
         return _Entry(compute(*args), None)
-    timer = _Timer()
+    timer = _Timer(_running.bill.sheet)
     with timer:
         return _Entry(compute(*args), timer.bill)
 
 
 def _use(entry: _Entry) -> Any:
-    if entry.bill is not None and _running.bill is not None:
-        _running.bill.facts.add(entry.bill)
+    running = _running.bill
+    if running is not None and entry.bill is not None and entry.bill.sheet is running.sheet:
+        running.facts.add(entry.bill)
     return entry.value
 
 
 class Timesheet:
     """Measures the time of several users of facts, and divides that of each fact among those that used it.
+
+    A fact that was computed before, or under another sheet, is free.
 
     >>> sheet = Timesheet()
     >>> with sheet.charging("knn"):
@@ -105,12 +109,13 @@ class Timesheet:
     """
 
     def __init__(self) -> None:
+        self._mark = object()  # stands for the sheet in the facts' bills, which outlive it
         self._unread: list[tuple[Hashable, _Bill]] = []
         self._bills: dict[Hashable, set[_Bill]] = {}
 
     def charging(self, user: Hashable) -> _Timer:
         """Return a context manager that charges the time of its block to `user`. Threads may each have one."""
-        timer = _Timer()
+        timer = _Timer(self._mark)
         self._unread.append((user, timer.bill))
         return timer
 

@@ -61,6 +61,14 @@ def test_a_facts_time_is_divided_among_all_that_it_serves(train, clock):
     assert sum(seconds.values()) == clock.now
 
 
+def test_a_fact_is_paid_for_under_one_sheet(train, clock):
+    sheets = [Timesheet(), Timesheet()]
+    for sheet, used in zip(sheets, (scatter, factor), strict=True):
+        with sheet.charging("md"):
+            used(train, clock)
+    assert [sheet.seconds("md") for sheet in sheets] == [60, 10]
+
+
 def test_a_fact_that_fails_is_paid_for_and_not_kept(train, clock):
     @fact
     def singular(train):
