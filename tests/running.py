@@ -26,7 +26,7 @@ MOST_CELLS = 200
 
 # Links beside it steer the function. Unlike its code, or a file that it reads, they are no part of a cell's key.
 _FUNCTION = """
-import math, os, signal, time
+import ctypes, math, os, signal, time
 from pathlib import Path
 
 def f(x):
@@ -38,8 +38,10 @@ def f(x):
             return math.nan
     with open(here / "calls", "a") as calls:
         print(x, file=calls)
-    while x >= order("hold"):
+    while x >= order("hold") or x == order("hang"):
         time.sleep(0.05)
+    if x == order("grip"):
+        ctypes.PyDLL(None).sleep(600)
     if x == order("segfault"):
         os.kill(os.getpid(), signal.SIGSEGV)
     if x == order("hog"):
@@ -115,7 +117,10 @@ class Lab:
         self.study.write_text(f'experiment = "lab.py:f"\n[grid]\nx = {list(range(cells))}\n[cluster]\n{table}')
 
     def order(self, **orders: float | None) -> None:
-        """Set `hold` (cells from that one on wait), `pace` (seconds a cell), `segfault` or `hog` (that cell does)."""
+        """Set `pace` (seconds a cell), or `hold` (cells from that one on wait), or name one cell.
+
+        That cell is to `hang`, to `grip` the GIL, to `segfault` or to `hog` memory.
+        """
         for name, value in orders.items():
             (self.path / "new-order").symlink_to(str(value))
             (self.path / "new-order").replace(self.path / name)
