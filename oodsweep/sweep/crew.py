@@ -12,6 +12,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import partial
 from typing import Any
 
 from oodsweep._core.digests import own_code
@@ -51,6 +52,10 @@ class _Worker:
     inquiry: Future[bool] | None = None
     inquired: float = 0.0
 
+    def cancel_calls(self) -> None:
+        for future in self.calls:
+            future.cancel()
+
 
 class Crew:
     """The workers of a running cluster.
@@ -86,7 +91,7 @@ class Crew:
         nodes = self._cluster.nodes()
         live = {address: node.machine or node.name for node in nodes for address in node.workers}
         for address in self._workers.keys() - live.keys():
-            self._cancel_calls(self._workers.pop(address))
+            self._workers.pop(address).cancel_calls()
         for address in sorted(live.keys() - self._workers.keys()):
             ranks = {worker.rank for worker in self._workers.values() if worker.machine == live[address]}
             free_rank = next(rank for rank in itertools.count() if rank not in ranks)
@@ -196,23 +201,20 @@ class Crew:
         only_if_stopped = worker.state is not _State.DISMISSED
         worker.inquiry = call_beside_tasks(self._cluster.client, address, kill_worker, only_if_stopped, nanny=True)
         worker.inquired = time.monotonic()
+        if only_if_stopped:
+            worker.inquiry.add_done_callback(partial(_log_if_killed, address))
 
     def _follow_up(self, address: str, worker: _Worker, inquiry: Future[bool], now: float) -> None:
         if not inquiry.done() and now - worker.inquired < NANNY_SECONDS:
             return
         worker.inquiry = None
         if not inquiry.cancel() and inquiry.exception() is None:
-            if inquiry.result() and worker.state is not _State.DISMISSED:
-                logger.warning("The worker %s had stopped, and is replaced", address)
-        elif worker.state is _State.DISMISSED or any(made < worker.inquired for made in worker.calls.values()):
+            return
+        if worker.state is _State.DISMISSED or any(made < worker.inquired for made in worker.calls.values()):
             logger.warning("The worker %s does not answer, and is given up", address)
             worker.state = _State.DISMISSED
-            self._cancel_calls(worker)
+            worker.cancel_calls()
             self._cluster.abandon(address)
-
-    def _cancel_calls(self, worker: _Worker) -> None:
-        for future in [*worker.calls, *filter(None, [worker.inquiry])]:
-            future.cancel()
 
     def close(self, batches: list[tuple[str, int]]) -> None:
         """End all calls. `batches` has the address and the number of each that is unfinished."""
@@ -221,4 +223,9 @@ class Crew:
             for unanswered in concurrent.futures.wait(stops, timeout=2).not_done:
                 unanswered.cancel()
         for worker in self._workers.values():
-            self._cancel_calls(worker)
+            worker.cancel_calls()
+
+
+def _log_if_killed(address: str, inquiry: Future[bool]) -> None:
+    if not inquiry.cancelled() and inquiry.exception() is None and inquiry.result():
+        logger.warning("The worker %s had stopped, and is replaced", address)

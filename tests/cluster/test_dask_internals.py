@@ -60,10 +60,12 @@ def test_dask_still_heeds_the_flag_that_keeps_the_fork_servers_modules():
     assert "not _forkserver_preload_set" in inspect.getsource(distributed.utils.get_mp_context)
 
 
-def test_dasks_log_can_be_silenced():
-    handlers = logging.getLogger("distributed").handlers
+def test_dasks_log_can_be_silenced(monkeypatch):
+    screen = logging.StreamHandler()
+    monkeypatch.setattr(logging.getLogger("distributed"), "handlers", [screen])
     with dask_internals.silenced():
-        assert {handler.level for handler in handlers} == {logging.CRITICAL}
+        assert screen.level == logging.CRITICAL
+    assert screen.level == logging.NOTSET
 
 
 @pytest.mark.parametrize("name", [*DASK_CONFIG, "distributed.admin.large-graph-warning-threshold"])

@@ -1,6 +1,5 @@
 """What an experiment's outcomes carry besides numbers: parts, row scores and times."""
 
-import itertools
 from collections import Counter
 from typing import ClassVar
 
@@ -85,8 +84,8 @@ def test_a_cell_is_the_merge_of_its_parts(sums, tmp_path):
     assert found.seconds.values.tolist() == [7, 2.5, 4.5]
     assert set(Sums.computed.values()) == {1}
     folder = RunFolder(tmp_path / "out")
-    assert stored_scores(folder, {"g": 0, "m": 0})["known"].tolist() == [0, 1, 2]
-    assert stored_scores(folder, {"g": 0, "m": 4})["terms"].tolist() == [1, 2, 3, 4]
+    assert stored_scores(folder.path, {"g": 0, "m": 0})["known"].tolist() == [0, 1, 2]
+    assert stored_scores(folder.path, {"g": 0, "m": 4})["terms"].tolist() == [1, 2, 3, 4]
     assert not folder.parts.exists()
 
 
@@ -148,4 +147,4 @@ def test_one_cell_in_this_process(sums, tmp_path):
     Sums.errors[4, "2"] = ZeroDivisionError()
     with pytest.raises(ZeroDivisionError):
         compute_cell(Sums(tmp_path), 0, 4)
-    assert list(itertools.islice(Sums.computed.values(), 4)) == [2, 2, 1, 1]
+    assert list(Sums.computed.values()) == [2, 2, 1, 1]

@@ -15,7 +15,7 @@ from running import CELLS, wait_for
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import oodsweep
-from oodsweep.sweep import crew, progress
+from oodsweep.sweep import crew
 from oodsweep.sweep.parcels import Packer
 
 TWO = "--workers", 2
@@ -95,7 +95,6 @@ def test_a_frozen_worker_is_replaced_but_not_one_that_holds_the_gil(lab, monkeyp
         "    return x\n",
     )
     monkeypatch.setattr(crew, "SILENCE_SECONDS", 1)
-    monkeypatch.setattr(progress, "LONG_SECONDS", 1)
     assert oodsweep.run(lab.study, lab.out, workers=2, quiet=True).value.values.tolist() == [0, 1, 2]
     log = (lab.out / "logs" / "driver.log").read_text()
     assert log.count("had stopped, and is replaced") == log.count("died") == 1
