@@ -113,12 +113,13 @@ def resolve(given: Any, base: Path) -> tuple[str, Measure]:
 
 
 def _is_built_in(given: Any) -> bool:
-    """Say whether a label can stand for an estimator. A subclass, or one with a head of its own, is a plug-in."""
-    is_ours = type(given).__module__ == "oodsweep.detectors.estimators" and hasattr(given, "name")
-    return is_ours and getattr(given, "head", None) is None
+    """Say whether a label can stand for an estimator. A subclass is a plug-in."""
+    return type(given).__module__ == "oodsweep.detectors.estimators" and hasattr(given, "name")
 
 
 def _label_of(estimator: Any) -> Label:
+    if getattr(estimator, "head", None) is not None:
+        raise InputError(f"in a study, the head of {estimator.name} belongs in the [data.NAME] table, not the detector")
     defaults = asdict(BUILT_INS[estimator.name]())
     changed = [name for name, default in defaults.items() if getattr(estimator, name) != default]
     return Label(estimator.name, {name: getattr(estimator, name) for name in changed})

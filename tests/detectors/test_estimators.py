@@ -18,7 +18,7 @@ from oodsweep import InputError, UndefinedError, detectors
 from oodsweep.detectors import ED, KNN, MD, OpenSetClassifier, _calibration, make_detector
 from oodsweep.detectors.estimators import ESTIMATORS, estimator_for
 from oodsweep.detectors.model import TrainingData, fit_models
-from oodsweep.detectors.registry import MEASURES
+from oodsweep.detectors.registry import MEASURES, resolve
 from oodsweep.detectors.rows import Queries
 
 
@@ -183,6 +183,13 @@ def test_the_estimator_for_a_cells_measure_scores_as_it_does(label, rows):
     detector = clone(estimator_for(measure, head="probe", calibration_rows=30, random_state=7)).fit(rows[:100], classes)
     np.testing.assert_allclose(detector.outlierness(rows[100:120]), model.scores(Queries(rows[100:120])))
     np.testing.assert_allclose(detector.loo_scores_, model.calibration("loo", data.calibration_rows(30, 7)))
+
+
+def test_an_estimator_in_a_study_stands_for_its_label(tmp_path):
+    assert resolve(KNN(k=3, per_class=False, tpr=0.5), tmp_path)[0] == "knn(k=3, per_class=False)"
+    assert resolve(make_detector("energy"), tmp_path)[0] == "energy"
+    with pytest.raises(InputError, match=r"belongs in the \[data.NAME\] table"):
+        resolve(make_detector("energy", head="probe"), tmp_path)
 
 
 @pytest.mark.parametrize("step", [PCA(10), GaussianRandomProjection(10, random_state=0)])
