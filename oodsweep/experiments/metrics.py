@@ -58,18 +58,6 @@ def detection_metrics(known: Floats, unknown: Floats, thresholds: Floats) -> dic
     return dict(zip(_NAMES, (*ranking, *calibrated), strict=True))
 
 
-def evaluate(known: Floats, unknown: Floats, thresholds: Floats) -> Floats:
-    """Return `detection_metrics` side by side."""
-    return np.column_stack(list(detection_metrics(known, unknown, thresholds).values()))
-
-
-def by_variable(values: Floats) -> list[Floats]:
-    """Cut the last dimension of `evaluate`'s results into the variables, each flattened."""
-    ranking, calibrated = np.split(values, [len(RANKING)], axis=-1)
-    parts = [*np.split(ranking, len(RANKING), axis=-1), *np.split(calibrated, len(CALIBRATED), axis=-1)]
-    return [part.ravel() for part in parts]
-
-
 @inlined
 def _trace_curve(known: Floats, unknown: Floats, tie: float, ins: Floats, outs: Floats) -> int:
     """Count the known and the unknown rows that each distinct threshold accepts; return the number of thresholds.

@@ -19,6 +19,7 @@ from oodsweep.sweep.axes import Axis, Choice
 from oodsweep.sweep.experiment import Cost, Resolved
 
 MAX_LEVELS = 10_001
+_MOST_UNIT_ROW_BYTES = 2**29  # more rows are scaled a block at a time
 
 
 class Detectors:
@@ -52,10 +53,8 @@ class Detectors:
             return Choice(label, _Detector({"name": measure.name} | measure.params(), context, measure, kin=kin))
         plugin = measure.plugin
         self._plugins[plugin.fingerprint] = plugin
-        params = {"plug-in": plugin.name, "params": repr(sorted(plugin.params.items()))}
-        params |= {"normalize": measure.normalize, "per_class": measure.per_class}
         context = plugin.context | {"the version of the plug-in adapter": str(measure.version)}
-        return Choice(label, _Detector(params, context, measure, kin=kin, plugins=(plugin,)))
+        return Choice(label, _Detector(measure.params(), context, measure, kin=kin, plugins=(plugin,)))
 
     def environment(self) -> dict[str, str | None]:
         """Return the versions, in this process, of the libraries that the plug-ins use."""
@@ -106,13 +105,6 @@ def thresholds(ascending: Mapping[str, Floats], settings: Any) -> Floats:
     return np.array([quantile_thresholds(ascending[name], tprs, name) for name in settings.calibration])
 
 
-def seeded(measure: Measure, seed: int) -> Measure:
-    """Give a plug-in the cell's seed."""
-    from dataclasses import replace
-
-    return replace(measure, seed=seed) if isinstance(measure, PluginMeasure) else measure.for_cell(seed)
-
-
 def by_family(measures: Iterable[Measure]) -> list[list[Measure]]:
     """Gather those of the distinct `measures` that share large facts, in the order given."""
     families: dict[tuple[bool, str], list[Measure]] = {}
@@ -139,5 +131,5 @@ def scoring_cost(measures: Iterable[Measure], size: Size) -> Cost:
                 pieces[name] = max(pieces.get(name, cost), cost)
         unit_row_bytes = 8 * size.d * (size.n + size.scores) if family[0].normalize else 0
         seconds += sum(piece.seconds for piece in pieces.values()) + 5e-10 * unit_row_bytes
-        memory = max(memory, sum(piece.bytes for piece in pieces.values()) + unit_row_bytes)
+        memory = max(memory, sum(piece.bytes for piece in pieces.values()) + min(unit_row_bytes, _MOST_UNIT_ROW_BYTES))
     return Cost(seconds, memory)

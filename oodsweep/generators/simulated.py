@@ -1,75 +1,166 @@
 """Simulated rows: the base distributions, all on one random stream."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
-from annotated_types import Gt
+from annotated_types import Gt, Interval
 
 from oodsweep._core.arrays import Floats
-from oodsweep._core.parsing import Label, build, parse_label
-from oodsweep.errors import InputError, unknown_name
-from oodsweep.plugins.loading import Plugin, find_plugin
+from oodsweep._core.compiled import compiled
+from oodsweep._core.parsing import Label
+from oodsweep.plugins import Plugin
+
+__all__ = ["DISTRIBUTIONS", "Distribution", "Gaussian", "Source"]
+
+SPLITS = ("train", "known", "unknown", "validation")
+
+
+class Source(ABC):
+    """Where the rows of a detection cell come from.
+
+    Attributes
+    ----------
+    seconds : float
+        The time that it takes to draw one number.
+    streams : bool
+        Whether it draws row after row, so that two draws are the same as one of their joint length.
+    """
+
+    seconds: ClassVar[float] = 1.3e-8
+    streams: ClassVar[bool] = True
+
+    @abstractmethod
+    def draw_splits(
+        self, rng: np.random.Generator, n: int, d: int, n_test: int, *, validation: bool
+    ) -> dict[str, Floats]:
+        """Draw a cell's rows, by the names in `SPLITS`.
+
+        Parameters
+        ----------
+        rng : Generator
+        n, d : int
+            The shape of the training rows.
+        n_test : int
+            The number of rows in each other split.
+        validation : bool
+            Whether that split is wanted. The others are the same either way.
+        """
+
+    @cached_property
+    @abstractmethod
+    def label(self) -> str:
+        """The name with all parameters."""
+
+    @cached_property
+    @abstractmethod
+    def context(self) -> dict[str, str]:
+        """What its rows depend on, besides its label."""
+
+    @property
+    def plugins(self) -> tuple[Plugin, ...]:
+        """The users' code that it runs."""
+        return ()
+
+    @abstractmethod
+    def environment(self) -> dict[str, str | None]:
+        """Return what has to be the same in each process that draws from it."""
 
 
 @dataclass(frozen=True)
-class Distribution:
-    """Draws rows one after the other, so that two draws are the same as one of their joint length."""
+class Distribution(Source):
+    """A generator of rows. A subclass's fields are the parameters of its label.
+
+    Attributes
+    ----------
+    name : str
+    """
 
     name: ClassVar[str]
-    seconds: ClassVar[float] = 1.3e-8
-    """For one number."""
-    streams: ClassVar[bool] = True
 
     def draw(self, rng: np.random.Generator, n: int, d: int) -> Floats:
+        """Draw `n` rows of `d` features from `rng`."""
         raise NotImplementedError
+
+    def draw_sets(self, rng: np.random.Generator, sizes: Sequence[int], d: int) -> Iterator[Floats]:
+        """Draw sets of rows of these `sizes`, with `d` features, from `rng`; each when it is asked for."""
+        return (self.draw(rng, n, d) for n in sizes)
+
+    def draw_splits(
+        self, rng: np.random.Generator, n: int, d: int, n_test: int, *, validation: bool
+    ) -> dict[str, Floats]:
+        wanted = SPLITS if validation else SPLITS[:-1]
+        return dict(zip(wanted, self.draw_sets(rng, [n, n_test, n_test, n_test], d), strict=False))
 
     @property
     def variance(self) -> float:
-        """The variance of each column, whose mean is 0; NaN if there is none, or it is not known."""
+        """The mean variance of the columns, whose mean is 0; NaN if there is none, or it is not known."""
         return np.nan
+
+    def subtract_covariance(self, matrix: Floats) -> None:
+        """Subtract the true covariance from a square `matrix`, in place."""
+        matrix[np.diag_indices(len(matrix))] -= self.variance
 
     @cached_property
     def label(self) -> str:
-        """The name with all parameters."""
         return str(Label(self.name, asdict(self)))
 
     @cached_property
     def context(self) -> dict[str, str]:
-        """Fingerprint the stream by its first draws, since NumPy does not promise to keep it."""
-        first = self.draw(np.random.default_rng(0), 8, 8).astype(np.float32)  # libm's last bit may differ by machine
-        return {"the random stream": f"{first.astype(float).sum():.9f}"}
+        return {"the random stream": self._fingerprint()}
 
     def environment(self) -> dict[str, str | None]:
-        return {f"random stream of {self.label}": type(self)(**asdict(self)).context["the random stream"]}
+        return {f"random stream of {self.label}": self._fingerprint()}
+
+    def _fingerprint(self) -> str:
+        """Identify the stream by its first draws, since NumPy does not promise to keep it."""
+        first = self.draw(np.random.default_rng(0), 8, 8).astype(np.float32)  # libm's last bit may differ by machine
+        return f"{first.astype(float).sum():.9f}"
 
 
 class Gaussian(Distribution):
-    name, variance = "gaussian", 1.0
+    """Independent standard normal features."""
+
+    name = "gaussian"
+    variance = 1.0
 
     def draw(self, rng: np.random.Generator, n: int, d: int) -> Floats:
         return rng.standard_normal((n, d))
 
+    def _fingerprint(self) -> str:
+        return Distribution._fingerprint(Gaussian())  # subclasses only map these draws
+
 
 class Triangular(Distribution):
-    name, variance = "triangular", 1 / 6
+    """Independent triangular features on [-1, 1]."""
+
+    name = "triangular"
+    variance = 1 / 6
 
     def draw(self, rng: np.random.Generator, n: int, d: int) -> Floats:
         return rng.triangular(-1, 0, 1, (n, d))
 
 
 class Uniform(Distribution):
-    name, variance, seconds = "uniform", 1 / 3, 6e-9
+    """Independent uniform features on [-1, 1]."""
+
+    name = "uniform"
+    variance = 1 / 3
+    seconds = 6e-9
 
     def draw(self, rng: np.random.Generator, n: int, d: int) -> Floats:
         return rng.uniform(-1, 1, (n, d))
 
 
 class Laplace(Distribution):
-    name, variance, seconds = "laplace", 2.0, 2e-8
+    """Independent Laplace features of unit scale."""
+
+    name = "laplace"
+    variance = 2.0
+    seconds = 2e-8
 
     def draw(self, rng: np.random.Generator, n: int, d: int) -> Floats:
         return rng.laplace(size=(n, d))
@@ -77,7 +168,16 @@ class Laplace(Distribution):
 
 @dataclass(frozen=True)
 class StudentT(Distribution):
-    name, seconds = "student_t", 4e-8
+    """Independent features with Student's t distribution.
+
+    Parameters
+    ----------
+    df : float
+        The degrees of freedom.
+    """
+
+    name = "student_t"
+    seconds = 4e-8
     df: Annotated[float, Gt(0)] = 5.0
 
     @property
@@ -88,44 +188,65 @@ class StudentT(Distribution):
         return rng.standard_t(self.df, (n, d))
 
 
-@dataclass(frozen=True)
-class Custom(Distribution):
-    """A user's function `(rng, n, d, **params)`."""
+@compiled("void(f8[:, ::1], f8)")
+def _autoregress(rows: Floats, rho: float) -> None:
+    innovation = np.sqrt(1 - rho * rho)
+    for i in range(len(rows)):
+        for j in range(1, rows.shape[1]):
+            rows[i, j] = rho * rows[i, j - 1] + innovation * rows[i, j]
 
-    plugin: Plugin
-    streams = False
+
+@dataclass(frozen=True)
+class Autoregressive(Gaussian):
+    """Standard normal features, of which i and j have the correlation rho ** |i - j|.
+
+    Parameters
+    ----------
+    rho : float
+        The correlation of neighbours.
+    """
+
+    name = "ar1"
+    rho: Annotated[float, Interval(ge=-1, le=1)] = 0.5
 
     def draw(self, rng: np.random.Generator, n: int, d: int) -> Floats:
-        rows = np.array(self.plugin.load()(rng, n, d, **self.plugin.params), np.float64, order="C")
-        if rows.shape != (n, d):
-            raise ValueError(f"{self.plugin.name} returned the shape {rows.shape}, not {(n, d)}")
-        if not (finite := np.isfinite(rows).all(axis=1)).all():
-            raise ValueError(f"{self.plugin.name} returned NaN or infinity in row {finite.argmin()}")
+        rows = super().draw(rng, n, d)
+        _autoregress(rows, self.rho)
         return rows
 
-    @cached_property
-    def label(self) -> str:
-        return str(Label(self.plugin.name, self.plugin.params, "plug-in"))
-
-    @cached_property
-    def context(self) -> dict[str, str]:
-        return Gaussian().context | {f"the code of {self.plugin.name}": self.plugin.fingerprint}
-
-    def environment(self) -> dict[str, str | None]:
-        return Gaussian().environment() | self.plugin.versions()
+    def subtract_covariance(self, matrix: Floats) -> None:
+        d = len(matrix)
+        by_lag = self.rho ** np.abs(np.arange(1 - d, d))
+        matrix -= np.lib.stride_tricks.sliding_window_view(by_lag, d)[::-1]
 
 
-DISTRIBUTIONS = {kind.name: kind for kind in (Gaussian, Triangular, Uniform, Laplace, StudentT)} | {"mvn": Gaussian}
+@dataclass(frozen=True)
+class PowerLaw(Gaussian):
+    """Independent normal features whose variances go as j ** -alpha, and have a mean of 1.
+
+    Parameters
+    ----------
+    alpha : float
+        How fast they fall.
+    """
+
+    name = "power_law"
+    alpha: Annotated[float, Interval(ge=-50, le=50)] = 1.0
+
+    def _variances(self, d: int) -> Floats:
+        variances = np.arange(1.0, d + 1) ** -self.alpha
+        return variances / variances.mean()
+
+    def draw(self, rng: np.random.Generator, n: int, d: int) -> Floats:
+        rows = super().draw(rng, n, d)
+        rows *= np.sqrt(self._variances(d))
+        return rows
+
+    def subtract_covariance(self, matrix: Floats) -> None:
+        matrix[np.diag_indices(len(matrix))] -= self._variances(len(matrix))
 
 
-def resolve(given: str | Callable[..., Any], base: Path) -> tuple[str, Distribution]:
-    """Turn a study's entry, a label or a function, into its label in the dataset and a distribution."""
-    if not (isinstance(given, str) or callable(given)):
-        raise InputError(f'a generator is a name in quotes, such as "gaussian", not {given!r:.60}')
-    label = parse_label(given) if isinstance(given, str) else given
-    if isinstance(label, Label) and not label.source:
-        if label.name not in DISTRIBUTIONS:
-            raise unknown_name("generator", label.name, DISTRIBUTIONS)
-        return str(label), build(DISTRIBUTIONS[label.name], label.params, label.name)
-    text, plugin = find_plugin(label, base)
-    return text, Custom(plugin)
+DISTRIBUTIONS = {
+    kind.name: kind for kind in (Gaussian, Triangular, Uniform, Laplace, StudentT, Autoregressive, PowerLaw)
+}
+DISTRIBUTIONS["mvn"] = Gaussian

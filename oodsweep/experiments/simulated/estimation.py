@@ -14,32 +14,73 @@ from oodsweep.results.store.schema import Variable
 from oodsweep.sweep.experiment import Cost
 
 _CHUNK_ROWS = 2048
+_STRIP = 256
 
 
-def _errors(draw: BaseDraw) -> tuple[Floats, Floats]:
+def _sample_errors(draw: BaseDraw) -> tuple[Floats, Floats]:
     """Return the errors of the unshaped sample's mean and covariance; the rows pass through a chunk at a time."""
     from scipy.linalg.blas import dsyr, dsyrk
 
-    total, scatter = np.zeros(draw.d), np.zeros((draw.d, draw.d), order="F")
-    for rows in draw.chunks(np.random.default_rng(draw.seed), max(_CHUNK_ROWS, 2**17 // draw.d)):
+    total = np.zeros(draw.d)
+    scatter = np.zeros((draw.d, draw.d), order="F")
+    for rows in next(draw.samples(1, max(_CHUNK_ROWS, 2**17 // draw.d))):
         total += rows.sum(axis=0)
         dsyrk(1 / (draw.n - 1), rows.T, beta=1.0, c=scatter, overwrite_c=True)
     dsyr(-1 / (draw.n * (draw.n - 1)), total, a=scatter, overwrite_a=True)  # the true mean is 0, so this cannot cancel
-    for start in range(0, draw.d, 256):  # mirror the upper triangle, without a second matrix
-        strip = slice(start, start + 256)
+    for start in range(0, draw.d, _STRIP):  # mirror the upper triangle, without a second matrix
+        strip = slice(start, start + _STRIP)
         scatter[strip.stop :, strip] = scatter[strip, strip.stop :].T
         scatter[strip, strip] += np.triu(scatter[strip, strip], 1).T
-    scatter[np.diag_indices(draw.d)] -= draw.distribution.variance
+    draw.distribution.subtract_covariance(scatter.T)
     return total / draw.n, scatter.T
 
 
-class Estimation(ShapeExperiment):
-    """Mean squared errors of the estimated moments.
+class _Errors:
+    """A sample's errors, summed so that those under any of some shapes follow in O(d).
 
-    Shaping is a linear map, which takes the unshaped errors E to w_i w_j E_ij + w_i r_i t_j + t_i w_j r_j + c t_i t_j:
-    w scales the columns, t spreads the sum of the correlated ones, r is E's row sums over those, and c their total. As
-    w and t are constant between a few cuts, every shape's errors follow from sums over the blocks of E, in O(d).
+    A shape takes a row z to `own * z + spread * sum(z[mixed])`. It takes the covariance's errors E to
+
+        outer(own, own) * E + outer(cross, spread) + outer(spread, cross),
+
+    where `cross` comes from E's row sums over the mixed columns. As `own` and `spread` are constant between a few cuts,
+    the sum of that matrix's squares needs only the sums of E, and of its squares, between those cuts.
     """
+
+    def __init__(self, mean: Floats, covariance: Floats, shapes: list[Shape]) -> None:
+        cuts = sorted({0, len(mean), *(shape.correlated for shape in shapes), *(shape.scaled for shape in shapes)})
+        segments = [covariance[:, start:stop] for start, stop in itertools.pairwise(cuts)]
+        self._starts = cuts[:-1]
+        self._mean = mean
+        self._variances = covariance.diagonal()
+        self._sums = np.column_stack([segment.sum(axis=1) for segment in segments])
+        self._squares = np.column_stack([np.einsum("ij,ij->i", segment, segment) for segment in segments])
+
+    def under(self, shape: Shape) -> dict[str, float]:
+        """Return the variables for the sample under a shape."""
+        d = len(self._mean)
+        a, b = shape.mixing()
+        mixed = np.arange(d) < shape.correlated
+        scale = np.where(np.arange(d) < shape.scaled, np.sqrt(shape.g_var), 1)
+        own = scale * np.where(mixed, a, 1)
+        spread = scale * b * mixed
+        row_sums = self._sums @ mixed[self._starts]
+        cross = own * row_sums + spread * (row_sums @ mixed) / 2
+
+        squares = own**2 @ self._squares @ own[self._starts] ** 2
+        squares += 4 * (own * cross) @ self._sums @ (own * spread)[self._starts]
+        squares += 2 * (cross @ cross) * (spread @ spread) + 2 * (cross @ spread) ** 2
+        diagonal_squares = np.sum((own**2 * self._variances + 2 * cross * spread) ** 2)
+        mean = own * self._mean + spread * (self._mean @ mixed)
+        return {
+            "mse_means": np.mean(mean**2),
+            "mse_vars": diagonal_squares / d,
+            "mse_covs": max(0, squares - diagonal_squares) / (d * (d - 1)) if d > 1 else np.nan,
+            "mse_cov": squares / d**2,
+        }
+
+
+class Estimation(ShapeExperiment):
+    """Mean squared errors of the estimated moments."""
 
     name = "estimation"
     preload = ("scipy.linalg",)
@@ -51,7 +92,8 @@ class Estimation(ShapeExperiment):
     ]
 
     def cost(self, draw: BaseDraw, members: Sequence[Any]) -> Cost:
-        _, n, d, _ = draw
+        n = draw.n
+        d = draw.d
         held = min(n, _CHUNK_ROWS) if draw.distribution.streams else n
         seconds = n * d * (draw.distribution.seconds + d / 60e9) + 8e-9 * d * d + len(members) * (1e-4 + 5e-8 * d)
         return Cost(seconds + 2e-4, 8 * d * (d + 2 * held))
@@ -62,21 +104,7 @@ class Estimation(ShapeExperiment):
         if np.isnan(draw.distribution.variance):
             raise UndefinedError(f"the true variance of {draw.distribution.label} is infinite or not known")
 
-    def measure(self, draw: BaseDraw, shapes: list[Shape]) -> Floats:
-        (mean, error), d = _errors(draw), draw.d
-        cuts = sorted({0, d, *(shape.correlated for shape in shapes), *(shape.scaled for shape in shapes)})
-        segments, starts = list(itertools.starmap(slice, itertools.pairwise(cuts))), cuts[:-1]
-        sums = np.column_stack([error[:, segment].sum(axis=1) for segment in segments])
-        squares = np.column_stack([np.einsum("ij,ij->i", error[:, segment], error[:, segment]) for segment in segments])
-        values = []
-        for shape in shapes:
-            (a, b), mixed = shape.mixing(), np.arange(d) < shape.correlated
-            scale = np.where(np.arange(d) < shape.scaled, np.sqrt(shape.g_var), 1)
-            w, t, r = scale * np.where(mixed, a, 1), scale * b * mixed, sums @ mixed[starts]
-            u = w * r + t * (r @ mixed) / 2  # the errors are w w' * E + u t' + t u'
-            everything = w**2 @ squares @ w[starts] ** 2 + 4 * (w * u) @ sums @ (w * t)[starts]
-            everything += 2 * (u @ u) * (t @ t) + 2 * (u @ t) ** 2
-            diagonal = np.sum((w**2 * error.diagonal() + 2 * u * t) ** 2)
-            between = max(0, everything - diagonal) / (d * (d - 1)) if d > 1 else np.nan
-            values.append([np.mean((w * mean + t * (mean @ mixed)) ** 2), diagonal / d, between, everything / d**2])
-        return np.array(values)
+    def measure(self, draw: BaseDraw, shapes: list[Shape]) -> dict[str, Floats]:
+        errors = _Errors(*_sample_errors(draw), shapes)
+        cells = [errors.under(shape) for shape in shapes]
+        return {variable.name: np.array([cell[variable.name] for cell in cells]) for variable in self.variables}

@@ -1,7 +1,7 @@
 """The overlap experiment: how well two samples of one distribution agree on its bounding box."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,13 @@ from oodsweep.sweep.experiment import Cost
 _CHUNK = 2**16  # numbers drawn at a time: they stay in the cache for all shapes
 
 
+class _Box(NamedTuple):
+    """The least and the greatest value of each column."""
+
+    low: Floats
+    high: Floats
+
+
 @compiled("void(in(f8, 2), f8, in(f8, 1), f8[::1], f8[::1])")
 def _widen(rows: Floats, factor: float, common: Floats, low: Floats, high: Floats) -> None:
     """Widen a box to hold the first columns of `factor * rows + common`."""
@@ -23,25 +30,33 @@ def _widen(rows: Floats, factor: float, common: Floats, low: Floats, high: Float
         offset = common[i]
         for j in range(len(low)):
             x = factor * rows[i, j] + offset
-            low[j], high[j] = min(low[j], x), max(high[j], x)
+            low[j] = min(low[j], x)
+            high[j] = max(high[j], x)
 
 
-def _boxes(draw: BaseDraw, rng: np.random.Generator, shapes: list[Shape]) -> Floats:
-    """Draw one sample, keeping only running extremes; return (shapes, low and high, columns).
+def _boxes(chunks: Iterable[Floats], d: int, shapes: list[Shape]) -> _Box:
+    """Return a sample's box under each shape, as (shapes, columns), keeping only running extremes.
 
     Scaling a column does not change the overlap, so only the correlated columns need a box for each shape.
     """
-    plain = Shape(draw.d)
+    plain = Shape(correlated=d)
+    mixings = [Shape(shape.correlated, shape.g_corr) for shape in shapes]
     boxes = {
-        mixed: np.repeat([[np.inf], [-np.inf]], mixed.correlated, axis=1)
-        for mixed in {plain, *(Shape(*shape[:2]) for shape in shapes)}
+        mixing: _Box(np.full(mixing.correlated, np.inf), np.full(mixing.correlated, -np.inf))
+        for mixing in (plain, *mixings)
     }
-    for rows in draw.chunks(rng, _CHUNK // draw.d):
-        sums = {count: rows[:, :count].sum(axis=1) for count in {mixed.correlated for mixed in boxes}}
-        for mixed, box in boxes.items():
-            a, b = mixed.mixing()
-            _widen(rows, a, b * sums[mixed.correlated], *box)
-    return np.array([np.hstack([boxes[Shape(*shape[:2])], boxes[plain][:, shape.correlated :]]) for shape in shapes])
+    counts = {mixing.correlated for mixing in boxes}
+    for rows in chunks:
+        sums = {count: rows[:, :count].sum(axis=1) for count in counts}
+        for mixing, box in boxes.items():
+            a, b = mixing.mixing()
+            _widen(rows, a, b * sums[mixing.correlated], box.low, box.high)
+    low = np.tile(boxes[plain].low, (len(shapes), 1))
+    high = np.tile(boxes[plain].high, (len(shapes), 1))
+    for row, mixing in enumerate(mixings):
+        low[row, : mixing.correlated] = boxes[mixing].low
+        high[row, : mixing.correlated] = boxes[mixing].high
+    return _Box(low, high)
 
 
 class Overlap(ShapeExperiment):
@@ -57,7 +72,7 @@ class Overlap(ShapeExperiment):
     def cost(self, draw: BaseDraw, members: Sequence[Any]) -> Cost:
         passes = 1 + sum(f_corr for f_corr, _ in {settings[:2] for settings in members})
         numbers = draw.n * draw.d
-        held = _CHUNK if draw.distribution.streams else numbers
+        held = _CHUNK if draw.distribution.streams else 4 * numbers
         seconds = 2 * numbers * (draw.distribution.seconds + 4e-10 * passes) + len(members) * (4e-5 + 4e-8 * draw.d)
         return Cost(seconds + 2e-4, 8 * (held + 10 * draw.d * len(members)))
 
@@ -65,13 +80,13 @@ class Overlap(ShapeExperiment):
         if shape.scaled and not shape.g_var:
             raise UndefinedError("with g_var = 0 the boxes have no volume")
 
-    def measure(self, draw: BaseDraw, shapes: list[Shape]) -> Floats:
-        rng = np.random.default_rng(draw.seed)
-        first, second = _boxes(draw, rng, shapes), _boxes(draw, rng, shapes)
-        common = np.minimum(first[:, 1], second[:, 1]) - np.maximum(first[:, 0], second[:, 0])
-        logs, meet = np.full(len(shapes), -np.inf), (common > 0).all(axis=1)
+    def measure(self, draw: BaseDraw, shapes: list[Shape]) -> dict[str, Floats]:
+        first, second = (_boxes(chunks, draw.d, shapes) for chunks in draw.samples(2, _CHUNK // draw.d))
+        common = np.minimum(first.high, second.high) - np.maximum(first.low, second.low)
+        meet = (common > 0).all(axis=1)
         # The logarithms of each box's volume over the intersection's; the volumes themselves overflow.
-        a, b = (np.log((box[meet, 1] - box[meet, 0]) / common[meet]).sum(axis=1) for box in (first, second))
-        both = np.logaddexp(a, b)
+        volumes = [np.log((box.high - box.low)[meet] / common[meet]).sum(axis=1) for box in (first, second)]
+        both = np.logaddexp(*volumes)
+        logs = np.full(len(shapes), -np.inf)
         logs[meet] = -both - np.log1p(-np.exp(-both))
-        return np.column_stack([np.exp(logs), logs / np.log(10)])
+        return {"iou": np.exp(logs), "log10_iou": logs / np.log(10)}
