@@ -60,8 +60,8 @@ def _estimator_of(name: str) -> Callable[[D], D]:
         for parameter in parameters(measure):
             setattr(cls, parameter, getattr(measure, parameter))
         ESTIMATORS[name] = dataclass(cls, kw_only=True, repr=False, eq=False)  # type: ignore[call-overload]
-        own_first = sorted(parameters(measure), key=lambda parameter: parameter in parameters(Measure))
-        order = dict.fromkeys([*own_first, *parameters(cls).keys() - parameters(Detector), *parameters(Detector)])
+        common = [*parameters(Measure), *parameters(Detector)]
+        order = [parameter for parameter in parameters(cls) if parameter not in common] + common
         cls.__doc__ = gather_help(measure, cls, {parameter: getattr(cls, parameter) for parameter in order})
         return cls
 
