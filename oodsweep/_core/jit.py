@@ -14,6 +14,7 @@ import numba
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
+_config: Any = numba.config
 _compiling = threading.Lock()
 
 
@@ -27,7 +28,7 @@ def cache_folder() -> Path | None:
     target = cpu_target.target_context.codegen().magic_tuple()  # the platform, the CPU and its features
     model = hashlib.sha256(repr(target).encode()).hexdigest()[:16]
     bases = (
-        numba.config.CACHE_DIR,
+        _config.CACHE_DIR,
         Path(__file__).with_name("__pycache__"),
         os.environ.get("XDG_CACHE_HOME") or "~/.cache",
     )
@@ -76,14 +77,14 @@ def jit(
         folder = cache_folder()
         if folder is None:
             return numba.njit(types, **options)(function)
-        users_folder = numba.config.CACHE_DIR
-        numba.config.CACHE_DIR = str(folder)  # Numba has no such option for one function
+        users_folder = _config.CACHE_DIR
+        _config.CACHE_DIR = str(folder)  # Numba has no such option for one function
         try:
             return numba.njit(types, cache=True, **options)(function)
         except (RuntimeError, OSError):  # a full disk, for one
             return numba.njit(types, **options)(function)
         finally:
-            numba.config.CACHE_DIR = users_folder
+            _config.CACHE_DIR = users_folder
 
 
 jit(lambda: None, "void()")  # Numba sets itself up on first use

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -19,6 +19,12 @@ __all__ = ["Classes", "Queries", "RowSource", "Training", "fill_scores", "length
 
 _NO_SHIFT = np.zeros(1)
 _BLOCK_NUMBERS = 2**20
+
+
+@lru_cache(maxsize=8)
+def _unshifted(d: int) -> tuple[Floats, Floats]:
+    """Return the diagonal and offsets of 0, which queries share: on small data, making them would show."""
+    return np.ones(d), np.zeros((1, d))
 
 
 class _Rows:
@@ -66,6 +72,8 @@ class Queries(_Rows):
 
     Attributes
     ----------
+    offsets
+        What each shift adds to a row, as (shifts, d).
     are_training_rows
         Whether they come from `Training.queries`, so that each may be asked to leave itself out.
     """
@@ -74,19 +82,21 @@ class Queries(_Rows):
         self, rows: ArrayLike | RowSource, shifts: ArrayLike | None = None, direction: Floats | float = 1.0
     ) -> None:
         super().__init__(rows)
+        diagonal, no_offsets = _unshifted(self.d)
         self.shifts: Floats = _NO_SHIFT if shifts is None else np.array(shifts, np.float64)
-        self.direction: Floats = np.full(self.d, direction, np.float64)
+        self.direction: Floats = diagonal
+        self.offsets: Floats = no_offsets
+        if shifts is not None:
+            self.direction = diagonal * direction
+            self.offsets = self.shifts[:, None] * self.direction
         self.facts: WeakKeyDictionary[Any, dict[Hashable, Any]] = WeakKeyDictionary()
         self.are_training_rows = False
         self._normalized: Queries | None = None
 
     def __setattr__(self, name: str, value: Any) -> None:  # until draws.py passes its direction to the constructor
         super().__setattr__(name, np.full(self.d, value, np.float64) if name == "direction" else value)
-
-    @cached_property
-    def offsets(self) -> Floats:
-        """What each shift adds to a row, as (shifts, d)."""
-        return self.shifts[:, None] * self.direction
+        if name == "direction":
+            self.offsets = self.shifts[:, None] * self.direction
 
     @property
     def is_shifted(self) -> bool:
@@ -257,7 +267,8 @@ class Classes:
         return (self[number] for number in range(len(self)))
 
     def __getitem__(self, number: int) -> Training:
-        return Training(self.source.subset(self.indices[number]), self if len(self) > 1 else None, device=self.device)
+        rows = self.source.share(self.indices[number], self.n)
+        return Training(rows, self if len(self) > 1 else None, device=self.device)
 
     @fact
     def normalized(self) -> "Classes":

@@ -67,8 +67,8 @@ def test_the_users_lower_precision_is_set_aside_and_restored(device, monkeypatch
     # Few CPUs act on the setting, so the test also looks at it during the search.
     matmul = torch.backends.cuda.matmul if device == "cuda" else torch.backends.mkldnn.matmul
     seen = set()
-    compact = on_device.compact
-    monkeypatch.setattr(on_device, "compact", lambda *args: seen.add(matmul.fp32_precision) or compact(*args))
+    prepare = on_device.Products.left
+    monkeypatch.setattr(on_device.Products, "left", lambda *args: seen.add(matmul.fp32_precision) or prepare(*args))
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(700, 256)) + 10 * rng.normal(size=(2, 256))[np.arange(700) % 2]
     expected = other_neighbours(Training(rows), 5)
@@ -86,6 +86,7 @@ def test_the_users_lower_precision_is_set_aside_and_restored(device, monkeypatch
 @pytest.mark.extras
 @pytest.mark.parametrize(("name", "message"), [("cuda:99", "is missing"), ("gpu", "a device is"), ("meta", "a device")])
 def test_a_missing_device_is_an_error(name, message):
+    pytest.importorskip("torch")
     with pytest.raises(InputError, match=message):
         make_detector("knn", device=name).fit(np.eye(20))
     with pytest.raises(InputError, match=message):

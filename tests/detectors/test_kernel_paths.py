@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 
 from oodsweep import UndefinedError
 from oodsweep.detectors import make_detector
-from oodsweep.detectors._kernels import bounds, candidates, row_source, search
+from oodsweep.detectors._kernels import candidates, products, row_source, search
 from oodsweep.detectors._kernels.alignments import Weighted, reserve_cosines, weighted_cosines
 from oodsweep.detectors._kernels.search import neighbours, other_neighbours, reserve_neighbours
 from oodsweep.detectors.measure import Fitted
@@ -35,7 +35,7 @@ def fit(label, train):
 
 def stream(monkeypatch):
     monkeypatch.setattr(row_source, "HELD_NUMBERS", 0)
-    monkeypatch.setattr(bounds, "HELD_COMPACT", 0)
+    monkeypatch.setattr(products, "HELD_COMPACT", 0)
 
 
 def record(monkeypatch, module, name):
@@ -113,6 +113,13 @@ def test_a_memory_map_is_never_copied_whole(label, tmp_path, monkeypatch):
     finally:
         tracemalloc.stop()
     assert peak < 4 * rows.size  # less than even a float32 copy
+
+
+def test_small_classes_of_many_rows_are_not_held(monkeypatch):
+    monkeypatch.setattr(row_source, "HELD_NUMBERS", 1000)
+    rows = np.ones((300, 10), np.float16)
+    assert Classes(rows, np.split(np.arange(300), 10))[0].normalized().source.streams
+    assert not Classes(rows, np.split(np.arange(90), 3))[0].normalized().source.streams
 
 
 def test_a_subset_is_searched_once_and_alone(monkeypatch):

@@ -152,5 +152,5 @@ def variance_by_moments(train: Training, rows: Floats, weighted: bool) -> Floats
         pairs, first, second = _sum_pairs(columns, query, weighted, arms)
         if pairs > 2:
             moment = (arms @ arms.T if train.d <= train.n else arms.T @ arms).ravel()
-            out[i] = max(0, (second + moment @ moment) / pairs - (first / pairs) ** 2)
-    return out
+            out[i] = (second + moment @ moment) / pairs - (first / pairs) ** 2
+    return np.fmax(out, 0)

@@ -13,8 +13,9 @@ import numpy as np
 from oodsweep._core.arrays import Ints, blocks
 from oodsweep._core.threads import by_rows, each
 from oodsweep.detectors._kernels import on_device
-from oodsweep.detectors._kernels.bounds import ByDistance, CompactTraining, Ranking, compact, round_down, scale, weigh
+from oodsweep.detectors._kernels.bounds import ByDistance, Ranking, round_down, weigh
 from oodsweep.detectors._kernels.columns import moments
+from oodsweep.detectors._kernels.products import cheapest_products, scale
 from oodsweep.detectors._kernels.shortlists import Shortlists, make_keys
 from oodsweep.detectors.facts import fact
 from oodsweep.detectors.rows import Queries, Training
@@ -56,25 +57,25 @@ def from_products(train: Training, queries: Queries, rankings: Sequence[Ranking]
     """Return the keys of each ranking, from one float32 product that is made a tile at a time."""
     if train.device:
         return on_device.from_products(train, queries, rankings)
-    training = CompactTraining(train, queries)
+    source = cheapest_products(train, queries)
     shifts = len(queries.shifts)
     tiles = blocks(train.n, max(TILE, 4 * max(ranking.count for ranking in rankings)))
 
     @np.errstate(all="ignore")  # a query beyond float32's range ends up unsettled
     def search(block: slice) -> list[Ints]:
-        left = compact(train, queries.take(block), queries.direction)
+        left = source.left(block)
         shortlists = [Shortlists(shifts, len(left.rows), ranking.count, len(tiles)) for ranking in rankings]
         for tile in tiles:
-            right = training[tile]
-            products = left.rows @ right.rows.T
+            right = source.right(tile)
+            products = source.multiply(left, right)
             for ranking, shortlist in zip(rankings, shortlists, strict=True):
-                terms = ranking.terms(train, queries, left, right, tile)
+                terms = ranking.terms(train, queries, left, right)
                 weighed = weigh(products, *terms.weighting) if terms.weighting else products
                 take_in = shortlist.add if tile.start else shortlist.start
                 take_in(weighed, terms.rows, terms.columns, 0, tile.start)
         return [shortlist.ascending() for shortlist in shortlists]
 
-    size = STREAMED_QUERIES if training.held is None else TILE
+    size = STREAMED_QUERIES if source.held is None else TILE
     parts = by_rows(search, queries.n, width=train.n * (shifts + train.d / 50), size=size)
     if len(parts) == 1:
         return parts[0]
@@ -87,22 +88,22 @@ def among_training(train: Training, count: int) -> Ints:
     ranking = ByDistance(count)
     if train.device:
         return on_device.from_products(train, queries, [ranking])[0]
-    training = CompactTraining(train, queries)
-    tiles = blocks(train.n, max(TILE if training.held is not None else 4 * TILE, 2 * count))
+    source = cheapest_products(train, queries)
+    tiles = blocks(train.n, max(TILE if source.held is not None else 4 * TILE, 2 * count))
     shortlists = Shortlists(1, train.n, count, len(tiles))
     locks = [threading.Lock() for _ in tiles]
 
     def search_within(tile: slice) -> None:
-        rows = training[tile]
-        terms = ranking.terms(train, queries, rows, rows, tile)
-        shortlists.start(rows.rows @ rows.rows.T, terms.rows, terms.columns, tile.start, tile.start)
+        rows = source.right(tile)
+        terms = ranking.terms(train, queries, rows, rows)
+        shortlists.start(source.multiply(rows, rows), terms.rows, terms.columns, tile.start, tile.start)
 
     def search_between(pair: tuple[int, int]) -> None:
         first, second = pair
-        left = training[tiles[first]]
-        right = training[tiles[second]]
-        terms = ranking.terms(train, queries, left, right, tiles[second])
-        products = left.rows @ right.rows.T
+        left = source.right(tiles[first])
+        right = source.right(tiles[second])
+        terms = ranking.terms(train, queries, left, right)
+        products = source.multiply(left, right)
         with locks[first], locks[second]:
             shortlists.add(products, terms.rows, terms.columns, tiles[first].start, tiles[second].start, mirror=True)
 

@@ -7,8 +7,8 @@ import numpy as np
 from oodsweep._core.arrays import Bools, Floats, Ints, blocks
 from oodsweep._core.compiled import compiled
 from oodsweep._core.threads import by_rows
-from oodsweep.detectors._kernels.bounds import scale
 from oodsweep.detectors._kernels.copies import Copies
+from oodsweep.detectors._kernels.products import scale
 from oodsweep.detectors._kernels.shortlists import ROW_BITS, ROW_MASK
 from oodsweep.detectors.rows import Queries, Training
 

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from oodsweep._core.arrays import Ints, blocks
 from oodsweep._core.devices import require_device
-from oodsweep.detectors._kernels.bounds import CompactTraining, Ranking, Terms, compact, weigh
+from oodsweep.detectors._kernels.bounds import Ranking, Terms, weigh
+from oodsweep.detectors._kernels.products import Products
 from oodsweep.detectors._kernels.shortlists import make_keys
 from oodsweep.detectors.rows import Queries, Training
 
@@ -108,21 +109,21 @@ def from_products(train: Training, queries: Queries, rankings: Sequence[Ranking]
     import torch
 
     device = torch.device(train.device)
-    training = CompactTraining(train, queries)
+    source = Products(train, queries)
     shifts = len(queries.shifts)
     keys = [np.empty((shifts, queries.n, ranking.count), np.int64) for ranking in rankings]
     with _true_float32(device), np.errstate(all="ignore"):  # a query beyond float32's range ends up unsettled
         candidates = shifts * sum(ranking.count for ranking in rankings)
         height, width = tile_shape(_budget(device), train.d, candidates, queries.n)
         for block in blocks(queries.n, height):
-            left = compact(train, queries.take(block), queries.direction)
+            left = source.left(block)
             left_rows = torch.from_numpy(left.rows).to(device)
             shortlists = [_Shortlists(ranking.count) for ranking in rankings]
             for tile in blocks(train.n, width):
-                right = training[tile]
+                right = source.right(tile)
                 products = left_rows @ torch.asarray(right.rows, device=device, copy=True).T
                 for ranking, shortlist in zip(rankings, shortlists, strict=True):
-                    shortlist.add(products, ranking.terms(train, queries, left, right, tile), tile.start)
+                    shortlist.add(products, ranking.terms(train, queries, left, right), tile.start)
             for found, shortlist in zip(keys, shortlists, strict=True):
                 found[:, block] = shortlist.ascending()
     return keys

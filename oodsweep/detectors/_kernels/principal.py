@@ -1,5 +1,7 @@
 """Principal directions of the training rows, and what lies outside them."""
 
+from typing import Any
+
 import numpy as np
 
 from oodsweep._core.arrays import Floats
@@ -44,7 +46,7 @@ def _leading_eigenvectors(gram: Floats, count: int) -> tuple[Floats, Floats]:
 
 def _faint_directions(train: Training, origin: Floats, count: int) -> Floats:
     """Go by a QR factorisation, since a Gram matrix squares the condition number."""
-    triangle = np.empty((0, train.d))
+    triangle: Any = np.empty((0, train.d))
     for _, rows in train.blocks(max(train.d, 2**20 // train.d)):
         triangle = np.linalg.qr(np.vstack([triangle, rows - origin]), mode="r")
     _, values, vectors = np.linalg.svd(triangle, full_matrices=False)

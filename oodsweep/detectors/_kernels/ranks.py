@@ -10,6 +10,7 @@ from oodsweep._core.arrays import Floats, Ints, blocks
 from oodsweep._core.compiled import compiled, inlined
 from oodsweep._core.threads import by_rows
 from oodsweep.detectors._kernels.columns import moments
+from oodsweep.detectors._kernels.mixtures import MixedProduct, Mixture, Pieces, can_multiply
 from oodsweep.detectors.facts import fact, query_fact
 from oodsweep.detectors.rows import Queries, Training, lengths
 
@@ -45,6 +46,21 @@ def _draw(seed: int | tuple[int, ...], count: int, d: int) -> Floats:
     return np.random.default_rng(seed).standard_normal((count, d))
 
 
+@lru_cache(maxsize=1)
+def _cut(seed: int | tuple[int, ...], count: int, cuts: tuple[int, ...]) -> Mixture:
+    return Pieces(_draw(seed, count, cuts[-1]), cuts).unmixed()
+
+
+def _mixed_projections(wanted: Directions, rows: Mixture | None, mean: Floats) -> MixedProduct | None:
+    """Return the projections of centred rows from those of their pieces, if they are a mixture."""
+    if rows is None:
+        return None
+    directions = _cut(wanted.seed, wanted.counts[-1], rows.pieces.cuts)
+    if not can_multiply(directions, rows, np.float64):
+        return None
+    return MixedProduct(directions, rows, np.zeros(len(mean)), mean, np.float64)
+
+
 def _allowance(centred: Floats) -> Floats:
     """Bound the rounding of each row's projections, so that a row and its copy tie however they were multiplied."""
     return 2e-15 * np.sqrt(centred.shape[1]) * lengths(centred)
@@ -59,9 +75,13 @@ def ranking(train: Training, wanted: Directions) -> Ranking:
     mean = moments(train).mean
     ranked = np.empty((len(directions), train.n))
     allowance = np.empty(train.n)
+    mixed = _mixed_projections(wanted, train.source.mixture, mean)
     for block, rows in train.blocks(max(512, _BLOCK // train.d)):
         centred = rows - mean
-        np.matmul(directions, centred.T, out=ranked[:, block])
+        if mixed:
+            ranked[:, block] = mixed.tile(slice(0, len(directions)), block)
+        else:
+            np.matmul(directions, centred.T, out=ranked[:, block])
         allowance[block] = _allowance(centred)
 
     def rank(some: slice) -> Ints:
@@ -83,11 +103,13 @@ def query_depths(train: Training, queries: Queries, wanted: Directions) -> Ints:
     model = ranking(train, wanted)
     mean = moments(train).mean
     steps = np.outer(np.einsum("ij,j->i", model.directions, queries.direction), queries.shifts)
+    mixed = _mixed_projections(wanted, queries.source.mixture, mean)
 
     def rank(block: slice) -> Ints:
         centred = queries.take(block) - mean
         depths = np.zeros((len(wanted.counts), 1, len(queries.shifts), len(centred)), np.int64)
-        _add_depths(model.ranked, model.directions @ centred.T, _allowance(centred), steps, model.segments, depths)
+        projections = mixed.tile(slice(0, len(steps)), block) if mixed else model.directions @ centred.T
+        _add_depths(model.ranked, projections, _allowance(centred), steps, model.segments, depths)
         return depths[:, 0]
 
     parts = by_rows(rank, queries.n, width=10 * steps.size, size=max(64, _BLOCK // max(model.directions.shape)))

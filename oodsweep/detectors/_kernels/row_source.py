@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oodsweep._core.arrays import ALL, Chosen, Floats, Ints, is_all
+from oodsweep.detectors._kernels.mixtures import Mixture
 
 HELD_NUMBERS = 2**25
 """Up to this many are converted once and held; more are converted each time that a block is read."""
@@ -33,6 +34,10 @@ class RowSource:
         Which of its rows, by default all.
     unit
         Whether the rows are scaled to unit length as they are read.
+    share_of
+        If they are one set of many, the rows of all, which together decide whether any are held.
+    mixture
+        The same rows in a form that makes their products cheaper, if there is one.
 
     Attributes
     ----------
@@ -42,14 +47,24 @@ class RowSource:
         Whether rows are converted each time that they are read.
     """
 
-    def __init__(self, array: ArrayLike, indices: Ints | None = None, *, unit: bool = False) -> None:
+    def __init__(
+        self,
+        array: ArrayLike,
+        indices: Ints | None = None,
+        *,
+        unit: bool = False,
+        share_of: int = 0,
+        mixture: Mixture | None = None,
+    ) -> None:
         self.array: NDArray[Any] = np.asarray(array)
         self.indices = indices
         self.unit = unit
+        self.share_of = share_of
+        self.mixture = mixture
         self.n: int = len(self.array if indices is None else indices)
         self.d: int = self.array.shape[1]
         is_ready = indices is None and not unit and self.array.dtype == np.float64 and self.array.flags.c_contiguous
-        self.streams = not is_ready and self.n * self.d > HELD_NUMBERS
+        self.streams = not is_ready and max(self.n, share_of) * self.d > HELD_NUMBERS
         self._whole: Floats | None = self.array if is_ready else None
 
     def whole(self) -> Floats:
@@ -76,7 +91,12 @@ class RowSource:
 
     def normalized(self) -> "RowSource":
         """Return the rows at unit length, unread."""
-        return RowSource(self.array, self.indices, unit=True)
+        return RowSource(self.array, self.indices, unit=True, share_of=self.share_of)
+
+    def share(self, indices: Ints, total: int) -> "RowSource":
+        """Return the rows at `indices`, unread, as one of several sets of `total` rows that may all live at once."""
+        rows = self.subset(indices)
+        return RowSource(rows.array, rows.indices, unit=self.unit, share_of=total)
 
     def _convert(self, chosen: Chosen) -> Floats:
         stored = self.array[chosen if self.indices is None else self.indices[chosen]]

@@ -11,9 +11,10 @@ import numpy as np
 
 from oodsweep._core.arrays import ALL, Bools, Chosen, Floats, Ints, blocks, is_all
 from oodsweep.detectors._kernels import candidates
-from oodsweep.detectors._kernels.bounds import HELD_COMPACT, ByDistance, Ranking
+from oodsweep.detectors._kernels.bounds import ByDistance, Ranking
 from oodsweep.detectors._kernels.copies import copies
 from oodsweep.detectors._kernels.exact import Nearest, nearest_candidates, with_copies
+from oodsweep.detectors._kernels.products import HELD_COMPACT
 from oodsweep.detectors.facts import fact, query_fact
 from oodsweep.detectors.measure import FLOP, Size, Work
 from oodsweep.detectors.rows import Queries, Training

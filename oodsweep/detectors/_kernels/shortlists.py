@@ -82,7 +82,7 @@ def _choose_lowest(bits: Bits, count: int, chosen: NDArray[np.uint32]) -> Any:
     # `below` <= `count` values are less than `low`, and at least `count` are less than `high`.
     high = most + 1
     low = least if count < width else high
-    below = 0 if count < width else count
+    below: Any = 0 if count < width else count
     while below < count and high - low > 1:
         middle = np.int32((low + high) // 2)
         found = np.int32(0)
