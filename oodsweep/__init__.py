@@ -3,22 +3,24 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
-__all__ = ["InputError", "RunError", "UndefinedError", "detectors", "open_results", "plan", "run", "scores"]
+__version__ = "0.2.0"
+__all__ = ["InputError", "RunError", "UndefinedError", "detectors", "fitted", "open_results", "plan", "run", "scores"]
 
 from oodsweep.errors import InputError, RunError, UndefinedError
 
 if TYPE_CHECKING:
     from oodsweep import detectors
     from oodsweep.api import plan, run
-    from oodsweep.experiments.simulated.raw_scores import scores
+    from oodsweep.experiments.features.deployment import fitted
+    from oodsweep.experiments.features.row_scores import scores
     from oodsweep.results.store.reading import open_results
 
 _HOMES = {
     "run": "api",
     "plan": "api",
     "open_results": "results.store.reading",
-    "scores": "experiments.simulated.raw_scores",
+    "scores": "experiments.features.row_scores",
+    "fitted": "experiments.features.deployment",
 }
 
 

@@ -7,6 +7,7 @@ from running import open_lab
 from threadpoolctl import threadpool_limits
 
 import oodsweep
+from oodsweep.cluster.dask_internals import close_http
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)
@@ -36,6 +37,9 @@ def threads():
 
     options = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with Client(processes=False, n_workers=1, threads_per_worker=2, set_as_default=False, **options) as client:
+        # With no host of its own, such a cluster serves its logs on the machine's address.
+        client.run_on_scheduler(lambda dask_scheduler: close_http(dask_scheduler))
+        client.run(lambda dask_worker: close_http(dask_worker))
         yield client
 
 

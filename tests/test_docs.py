@@ -51,13 +51,21 @@ def corpora(_):
     Image.new("RGB", (32, 32)).save("photos/cat/1.png")
 
 
+def intents(_):
+    Path("banking77").mkdir()
+    topics = ["card", "loan", "pin", "fee", "refund", "cash", "transfer", "rate", "wallet", "limit"]
+    for name, days in {"train": range(40), "test": range(40, 50)}.items():
+        lines = [f"a question about my {topic} from day {day},{topic}\n" for topic in topics for day in days]
+        Path(f"banking77/{name}.csv").write_text("text,category\n" + "".join(lines))
+
+
 def study(_):
     Path("study.toml").write_text('grid = { n = 20, d = 3, h = 1, detector = "ed" }')
     oodsweep.run("study.toml")
 
 
-READER_HAS = {"results": runs, "plots": runs, "embedding": corpora, "clusters": study}
-MARKS = {"embedding": pytest.mark.extras, "thesis": pytest.mark.slow}
+READER_HAS = {"results": runs, "plots": runs, "embedding": corpora, "clusters": study, "benchmark": intents}
+MARKS = {"benchmark": pytest.mark.extras, "embedding": pytest.mark.extras, "thesis": pytest.mark.slow}
 
 
 @pytest.mark.parametrize("page", [pytest.param(page, marks=MARKS.get(page, ())) for page in PAGES if blocks(page)])

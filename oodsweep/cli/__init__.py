@@ -8,7 +8,7 @@ from types import FrameType
 
 import typer
 
-from oodsweep.cli import features, folders, jobs, runs, views
+from oodsweep.cli import features, folders, jobs, runs, scoring, views
 from oodsweep.errors import InputError, RunError, UndefinedError
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (runs, jobs, folders, views, features):
+for module in (runs, jobs, folders, views, features, scoring):
     app.add_typer(module.app)
 
 

@@ -39,7 +39,7 @@ def plan_study(study: Study, folder: RunFolder, site: Site) -> Plan:
     grid = expand(study)
     folder.refuse_foreign()
     with folder.open_memo() if folder.memo.exists() else nullcontext() as memo:
-        return make_plan(grid, current_states(grid.layout, memo, study.base), site.capacity())
+        return make_plan(grid, current_states(grid.layout, memo, study.base), site.capacity(), folder=folder)
 
 
 def run_study(
@@ -95,7 +95,7 @@ def prepare(
     plan = None
     if states.missing.any():
         site.warm_up(_modules(grid))
-        plan = make_plan(grid, states, site.capacity(), fuse=fuse)
+        plan = make_plan(grid, states, site.capacity(), fuse=fuse, folder=folder)
         misfits = plan.misfits()
         if misfits:
             raise InputError("\n".join(misfits))

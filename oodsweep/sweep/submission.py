@@ -105,7 +105,7 @@ def submit_study(study: Study, base: Path, folder: RunFolder, site: Site, *, fus
         return _queue_round(folder, is_known=lambda job: False)
 
 
-def run_round(folder: RunFolder, load_study: Callable[[StudyLike], Study]) -> tuple[CellStates, int] | str:
+def run_round(folder: RunFolder, load_study: Callable[[StudyLike, Path], Study]) -> tuple[CellStates, int] | str:
     """Be the driver job of a `folder`, whose study `load_study` reads.
 
     Returns
@@ -117,8 +117,8 @@ def run_round(folder: RunFolder, load_study: Callable[[StudyLike], Study]) -> tu
     order = read_record(folder.order)
     if not order:
         raise InputError(f"nothing was submitted in {folder.path}")
-    with contextlib.chdir(order["base"]):
-        study = dataclasses.replace(load_study(tomllib.loads(order["study"])), text=order["study"])
+    study = load_study(tomllib.loads(order["study"]), Path(order["base"]))
+    study = dataclasses.replace(study, text=order["study"])
     batch = build(Batch, order["cluster"], "[cluster]")
     site = _Round(batch, started)
     is_this_job = _this_job(Queue(batch.kind, folder.path))

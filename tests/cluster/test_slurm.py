@@ -7,9 +7,11 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 import xarray as xr
@@ -17,10 +19,35 @@ from running import CELLS, assert_closed_to_strangers, open_lab, wait_for
 
 import oodsweep
 from oodsweep.cluster.batch.queue import ROLES, Queue
+from oodsweep.results.store.arrays import ArrayStore
+from oodsweep.results.store.status import run_status
 
 pytestmark = pytest.mark.slurm
 
 SLURM = {"kind": "slurm", "jobs": 2, "cores": 1, "memory": "1GB", "walltime": "00:10:00", "driver_memory": "1GB"}
+
+
+SLOW_DETECTOR = """
+import os, time
+
+class Slow:
+    def __init__(self, number):
+        self.number = number
+
+    def fit(self, X):
+        with open("calls", "a") as calls:
+            print(self.number, file=calls)
+        while not os.access(f"go-{self.number}", os.F_OK):
+            time.sleep(0.05)
+
+    def outlierness(self, Q):
+        return Q.sum(axis=1)
+"""
+
+
+def finished_parts(lab):
+    with ArrayStore(lab.out / "parts.sqlite") as parts:
+        return list(parts.shelves())
 
 
 def slurm(*command):
@@ -120,6 +147,54 @@ def test_worker_jobs_that_reach_their_time_limit_are_replaced(lab):
     lab.order(hold=None)
     assert run.wait().code == 0, run.output
     lab.assert_finished()
+
+
+def test_cells_that_take_most_of_a_job_each_get_a_whole_one(lab):
+    lab.write(3, **SLURM | {"jobs": 1, "walltime": "00:01:00"})
+    lab.order(pace=38)
+    lab.call("run")
+    lab.assert_finished(3)
+
+
+def test_a_hung_cell_is_named_and_timed_out(lab):
+    lab.write(**SLURM | {"jobs": 1, "cores": 2, "timeout": 15})
+    lab.order(hold=CELLS - 1)
+    run = lab.start("run")
+    lab.wait_for(run, lambda: [cell["cell"] for cell in run_status(lab.out)["running"]] == [f"x={CELLS - 1}"])
+    assert run.wait().code == 1, run.output
+    lab.assert_failed_alone(CELLS - 1)
+
+
+def test_slow_cells_of_one_draw_spread_over_jobs_and_each_is_stored_when_done(lab):
+    (lab.path / "slow.py").write_text(SLOW_DETECTOR)
+    grid = {"n": 20, "d": 2, "h": 1, "number": [0, 1, 2, 3], "detector": "slow.py:Slow(number=$number)"}
+    tables = {"grid": grid, "settings": {"calibration": "train"}, "cluster": SLURM | {"cores": 2}}
+    lines = [f"{table}.{key} = {json.dumps(value)}" for table in tables for key, value in tables[table].items()]
+    lab.study.write_text("\n".join(lines))
+    run = lab.start("run")
+    lab.wait_for(run, lambda: len(lab.calls()) == 4)  # all at once, since none is let go yet
+    for number in range(3):
+        (lab.path / f"go-{number}").touch()
+    lab.wait_for(run, lambda: lab.done() == 3)
+    lab.call("cancel")
+    assert lab.done() == 3
+
+
+def test_the_finished_parts_of_a_features_cell_survive_a_killed_driver(lab):
+    rng = np.random.default_rng(0)
+    for name, rows in {"train": 100, "known": 20}.items():
+        np.savez(lab.path / name, rng.normal(size=(600 * rows, 32)), np.repeat(np.arange(600), rows))
+    data = {"x": {"train": str(lab.path / "train.npz"), "known": str(lab.path / "known.npz"), "unknown_labels": [0]}}
+    study = {"experiment": "features", "grid": {"detector": "lof"}, "data": data}
+    tasks = oodsweep.plan(study, lab.out, cluster=SLURM)["tasks"]
+    run = lab.spawn(sys.executable, "-c", f"import oodsweep; oodsweep.run({study}, {str(lab.out)!r}, cluster={SLURM})")
+    lab.wait_for(run, lambda: (lab.out / "parts.sqlite").exists() and finished_parts(lab))
+    run.signal_group(signal.SIGKILL)
+    run.wait()
+    assert oodsweep.plan(study, lab.out, cluster=SLURM)["tasks"] < tasks
+    resumed = oodsweep.run(study, lab.out, cluster=SLURM, quiet=True)
+    fresh = oodsweep.run(study, lab.path / "fresh", workers=1, quiet=True)
+    xr.testing.assert_allclose(resumed.drop_vars("seconds"), fresh.drop_vars("seconds"), rtol=1e-9)
 
 
 def test_a_submitted_driver_carries_on_past_its_time_limit_until_a_round_makes_no_progress(lab):

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import oodsweep
 from oodsweep.detectors.measures.neighbours import NearestNeighbours
 from oodsweep.results.store import memo
-from oodsweep.sweep.cell import stored_scores
+from oodsweep.results.store.scores import stored_scores
 
 GRID = {"n": 20, "d": 3, "h": [1, 2], "seed": [0, 1], "detector": ["ed", "knn"]}
 FORMAT_1 = Path(__file__).parents[1] / "stored/format-1.zip"

@@ -54,7 +54,9 @@ def _build_elsewhere(run: RunFolder) -> xr.Dataset:
     with run.open_memo() as memo, tempfile.TemporaryDirectory(prefix="oodsweep-") as scratch:
         store = Path(scratch, run.store.name)
         write_dataset(store, memo, read_states(memo.layout(), memo))
-        return _open_store(store, lazy=False)
+        dataset = _open_store(store, lazy=False)
+    dataset.encoding["source"] = str(run.store.absolute())
+    return dataset
 
 
 def _open_store(store: Path, *, lazy: bool) -> xr.Dataset:
