@@ -1,7 +1,6 @@
 """Set one of a run's cells up again, to compute it outside a run."""
 
 import json
-import re
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
@@ -33,7 +32,7 @@ class Cell(NamedTuple):
     labels : dict
         Its label on each dimension of the run's grid.
     grid : Grid
-        A grid that holds this cell alone.
+        A grid whose only group and member are this cell's.
     """
 
     experiment: Experiment
@@ -61,9 +60,9 @@ def find_cell(
     run = RunFolder(Path(folder))
     stored = look_up(run, labels)
     base = stored.layout.study_folder(run.path)
-    tables = _narrowed(json.loads(stored.layout.attrs["study"]), labels)
+    tables = json.loads(stored.layout.attrs["study"])
     try:
-        grid = expand(_without_unused_axes(load_study(tables, base)))
+        grid = expand(load_study(tables, base), only=labels)
     except InputError as error:
         raise InputError(
             f"this cell cannot be set up again from its study in {base}: {error}. Python objects are not kept;"
@@ -72,24 +71,6 @@ def find_cell(
     if as_run:
         _refuse_changes(stored, grid.layout, base)
     return Cell(grid.experiment, grid.groups[0], grid.members[0], dict(labels), grid)
-
-
-def _narrowed(tables: dict[str, Any], labels: Labels) -> dict[str, Any]:
-    narrowed = {name: table for name, table in tables.items() if name not in ("exclude", "plot")}
-    return narrowed | {"grid": tables["grid"] | {axis: [label] for axis, label in labels.items()}}
-
-
-def _without_unused_axes(study: Study) -> Study:
-    """Drop the user's own axes that only other cells use, which would be unknown keys in a narrowed study."""
-    grid = study.tables["grid"]
-    built_in = study.experiment.axes()
-    while True:
-        named = set(re.findall(r"\$(\w+)", json.dumps(grid)))
-        unused = [axis for axis in grid if axis not in built_in and axis not in named]
-        if not unused:
-            return study
-        for axis in unused:
-            del grid[axis]
 
 
 def _refuse_changes(stored: StoredCell, layout: Layout, base: Path) -> None:
