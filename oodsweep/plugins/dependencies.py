@@ -144,6 +144,24 @@ class Naming:
         return [relative] if is_inside or self.locates_itself else [fixed]
 
 
+def listing_name(folder: str, pattern: str) -> str:
+    """Name the list of the files that match a pattern.
+
+    Parameters
+    ----------
+    folder : str
+        The name of the folder in which it starts.
+    pattern : str
+        As `glob` takes it.
+
+    Examples
+    --------
+    >>> listing_name(".", "*.csv"), listing_name("./.", "*.csv")
+    ('the list of *.csv', 'the list of ./*.csv')
+    """
+    return LISTING + f"{glob.escape(folder)}/{pattern}".removeprefix("./" if folder in (".", "./.") else "")
+
+
 def absolute(path: str) -> str:
     """Make a path absolute. Links stay, since they may be pointed elsewhere, unless `..` leads out of them.
 

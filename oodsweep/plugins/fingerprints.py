@@ -110,6 +110,8 @@ class Fingerprint:
         return ["module", module.__name__, self._describe(members)]
 
     def _class(self, cls: type) -> Any:
+        if not isinstance(cls.__module__, str):  # Cython's own types
+            return ["class", cls.__qualname__]
         if self._is_library(cls.__module__) and (is_importable(cls) or not cls.__flags__ & _MADE_AT_RUN_TIME):
             return ["class", cls.__module__, cls.__qualname__]
         members = {name: member for name, member in vars(cls).items() if name not in _BOOKKEEPING}
@@ -148,12 +150,14 @@ class Fingerprint:
         self.words.update(code.co_names)
         return steps
 
-    def _is_library(self, name: str | None) -> bool:
-        """Say whether a module is installed, and note it either way."""
-        top = (name or "").partition(".")[0]
+    def _is_library(self, name: object) -> bool:
+        """Say whether the module `name` is installed, and note it either way."""
+        if not isinstance(name, str):
+            return False
+        top = name.partition(".")[0]
         if top in sys.stdlib_module_names:
             return True
-        if name is None or top == "__main__":
+        if top == "__main__":
             return False
         spec = getattr(sys.modules.get(top), "__spec__", None)
         if spec is not None and (top in self.libraries or is_library(spec)):

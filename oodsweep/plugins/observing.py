@@ -25,6 +25,11 @@ _MACHINERY = ("importlib.metadata", "importlib_metadata", "inspect", "linecache"
 # These open a file each time that they are asked for it.
 _PLAIN_READERS = sys.stdlib_module_names | {"PIL", "joblib", "numpy", "pandas", "scipy", "torch", "yaml"}
 _OUR_THREADS = {"distributed", "oodsweep", "tornado"}
+_WRITING_EVENTS = {"os.remove", "os.rename", "os.truncate"}
+_FOLDER_EVENTS = {"os.mkdir", "tempfile.mkdtemp"}
+_LISTING_EVENTS = {"os.listdir", "os.scandir"}
+_GLOB_EVENTS = {"glob.glob/2", "pathlib.Path.glob", "pathlib.Path.rglob"}
+_EVENTS = {"open", "os.stat", "pickle.find_class"} | _WRITING_EVENTS | _FOLDER_EVENTS | _LISTING_EVENTS | _GLOB_EVENTS
 _real_stat = os.stat
 
 
@@ -140,15 +145,9 @@ def _watches_of_helper_thread() -> list[Watch]:
     return _running.copy()
 
 
-_WRITING_EVENTS = {"os.remove", "os.rename", "os.truncate"}
-_LISTING_EVENTS = {"os.listdir", "os.scandir"}
-_GLOB_EVENTS = {"glob.glob/2", "pathlib.Path.glob", "pathlib.Path.rglob"}
-_EVENTS = {"open", "os.stat", "os.mkdir", "pickle.find_class"} | _WRITING_EVENTS | _LISTING_EVENTS | _GLOB_EVENTS
-
-
 def _report(watch: Watch, event: str, path: str, arguments: tuple[Any, ...]) -> None:
-    if event == "os.mkdir":
-        watch.make_folder(path)
+    if event in _FOLDER_EVENTS:
+        watch.make_folder(path, is_temporary=event == "tempfile.mkdtemp")
     elif event == "os.rename":
         watch.write(os.fsdecode(arguments[1]))
     elif event in _WRITING_EVENTS or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)):
@@ -169,7 +168,7 @@ def _report_reading(watch: Watch, event: str, path: str, arguments: tuple[Any, .
         return watch.search(*_split_pattern(Path(os.fsdecode(arguments[2] or ""), path)))
     if event in _GLOB_EVENTS:
         return watch.search(path, f"**/{arguments[1]}" if event.endswith("rglob") else str(arguments[1]))
-    if _is_globbing():  # its pattern is the dependency, and not all of the folder
+    if _is_inner_step():
         return []
     return watch.search(path, "*") if event in _LISTING_EVENTS else watch.look_for(path)
 
@@ -188,11 +187,12 @@ def _split_pattern(pattern: Path) -> tuple[str, str]:
     return str(folder), str(pattern.relative_to(folder))
 
 
-def _is_globbing() -> bool:
+def _is_inner_step() -> bool:
+    """Say whether a folder is looked at in order to make it, or for a pattern, which is the dependency then."""
     for frame in _stack():
         if not is_installed_file(frame.f_code.co_filename):
             return False
-        if _module(frame) == "glob" or frame.f_code.co_name == "_select_from":
+        if _module(frame) == "glob" or frame.f_code.co_name in ("_select_from", "makedirs", "mkdir"):
             return True
     return False
 

@@ -6,14 +6,15 @@ import sys
 import zlib
 from collections.abc import Collection
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from types import CodeType, ModuleType
+from pathlib import PurePath
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 _MOST_OBJECTS = 20_000
 _LARGEST_ARRAY = 2**20  # bytes
-_NO_STATE = (ModuleType, ModuleSpec, SourceFileLoader, CodeType, logging.Logger)
+_NO_STATE = (ModuleType, ModuleSpec, SourceFileLoader, CodeType, PurePath, logging.Logger)
 
 
 class Snapshot:
@@ -53,10 +54,16 @@ class Snapshot:
                 self._checksums.append(zlib.crc32(item.tobytes()))
             elif hasattr(kind, "__array__") and not issubclass(kind, np.generic):
                 return False  # it could be filled in place
-            self._objects += gc.get_referents(item)
+            self._objects += _referents(item)
             if len(self._objects) > _MOST_OBJECTS:
                 return False
         return True
+
+
+def _referents(item: Any) -> list[Any]:
+    if type(item) is FunctionType:  # it has further parts, which come into being when it is inspected
+        return [item.__defaults__, item.__kwdefaults__, item.__closure__, *vars(item).values()]
+    return gc.get_referents(item)
 
 
 def _is_foreign(item: Any, own_names: set[str]) -> bool:

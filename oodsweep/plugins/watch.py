@@ -1,6 +1,5 @@
 """The record of what a stretch of the user's code did with files."""
 
-import glob
 import os
 import re
 from collections.abc import Iterable
@@ -8,13 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from oodsweep.plugins.dependencies import (
-    LISTING,
     PRESENCE,
     Naming,
     absolute,
     add_digests,
     current_digest,
     file_digest,
+    listing_name,
 )
 from oodsweep.plugins.installed import is_installed_file
 
@@ -62,7 +61,7 @@ class Watch:
     through_libraries : set of str
         The dependencies that were read by a package which might keep them.
     written : set of str
-        The files that the code wrote, and the folders that it made (with a closing slash).
+        The files that the code wrote, and its temporary folders (with a closing slash).
     """
 
     def __init__(self, naming: Naming, spelled: frozenset[str], arguments: Iterable[object] = ()) -> None:
@@ -73,13 +72,13 @@ class Watch:
         self.written: set[str] = set()
         self._arguments = arguments
         self._writable: dict[str, str] = {}
+        self._known_as: dict[str, set[str]] = {}
 
     def read(self, path: str) -> list[str]:
         """Note that the content of `path` is about to be read, and return its names."""
         names = self._names(path)
-        for name in names:
-            self.digests.pop(PRESENCE + name, None)
-            add_digests(self.digests, {name: current_digest(name, self.naming.base)})
+        self._forget(path, PRESENCE)
+        add_digests(self.digests, self._digests_now(names))
         if names:
             with suppress(OSError, ValueError):
                 if Path(path).is_file() and Path(path).stat().st_size < _SETTINGS_SIZE:
@@ -94,29 +93,25 @@ class Watch:
     def look_for(self, path: str) -> list[str]:
         """Note that the code asks whether `path` exists. The last answer counts, since code may wait for a file."""
         names = [PRESENCE + name for name in self._names(path) if name not in self.digests]
-        self.digests.update({name: current_digest(name, self.naming.base) for name in names})
+        self.digests.update(self._digests_now(names))
         return names
 
     def search(self, folder: str, pattern: str) -> list[str]:
         """Note that the code lists what matches `pattern` in `folder`."""
-        names = [f"{LISTING}{glob.escape(name)}/{pattern}" for name in self._names(folder)]
-        # "./" would start from the working directory
-        names = [name.replace("./", "", 1) if name == f"{LISTING}./{pattern}" else name for name in names]
-        add_digests(self.digests, {name: current_digest(name, self.naming.base) for name in names})
+        names = [listing_name(name, pattern) for name in self._names(folder)]
+        add_digests(self.digests, self._digests_now(names))
         return names
 
     def write(self, path: str) -> None:
-        """Note that `path` is written, moved or removed: it is the code's output, and not its input."""
-        for name in self._names(path):
-            self.digests.pop(name, None)
-            self.digests.pop(PRESENCE + name, None)
+        """Note that `path` is written or removed: it is the code's output, and not its input."""
+        self._forget(path, PRESENCE)
+        self._forget(path)
         self.written.add(absolute(path))
 
-    def make_folder(self, path: str) -> None:
-        """Note that the folder `path` is made. All in a new one is the code's output, whatever program writes it."""
-        for name in self._names(path):
-            self.digests.pop(PRESENCE + name, None)
-        if not Path(path).exists():
+    def make_folder(self, path: str, *, is_temporary: bool) -> None:
+        """Note that `path` is made. If it `is_temporary`, all in it is output, whatever program writes it."""
+        self._forget(path, PRESENCE)
+        if is_temporary:
             self.written.add(absolute(path) + os.sep)
 
     def finish(self) -> None:
@@ -124,9 +119,16 @@ class Watch:
         for path, before in self._writable.items():
             if file_digest(Path(path)) != before:
                 self.write(path)
-                self.write(os.path.relpath(path))
+
+    def _digests_now(self, names: list[str]) -> dict[str, str]:
+        return {name: current_digest(name, self.naming.base) for name in names}
+
+    def _forget(self, path: str, kind: str = "") -> None:
+        for name in self._known_as.get(absolute(path), ()):
+            self.digests.pop(kind + name, None)
 
     def _names(self, path: str) -> list[str]:
+        """Return the names of a path, or none if it is no input."""
         fixed = absolute(path)
         if is_installed_file(fixed + os.sep) or "__pycache__" in fixed:
             return []
@@ -138,4 +140,6 @@ class Watch:
         if self._arguments:
             self.spelled |= spelled_paths(self._arguments)
             self._arguments = ()
-        return self.naming.names(path, self.spelled)
+        names = self.naming.names(path, self.spelled)
+        self._known_as.setdefault(fixed, set()).update(names)
+        return names
