@@ -1,6 +1,7 @@
 """Other people's detectors as measures: scikit-learn's, PyOD's, and users' own classes and functions."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,12 +14,12 @@ from oodsweep._core.parsing import check_value
 from oodsweep.detectors.facts import fact
 from oodsweep.detectors.measure import FOLDS, Measure, Size, Work
 from oodsweep.detectors.plugin_models import check_detector, fit_scorer
-from oodsweep.detectors.plugin_probe import depends_on_other_queries
+from oodsweep.detectors.plugin_probe import Probe
 from oodsweep.detectors.rows import Queries, Training
 from oodsweep.plugins import Plugin, find_plugin
 
 _OPTIONS = ("per_class", "normalize")
-_learns_from_queries: dict[str, bool] = {}  # the probe's verdicts in this process, by the plug-in's token
+_probes: defaultdict[str, Probe] = defaultdict(Probe)  # by the plug-in's token
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -83,8 +84,12 @@ class PluginMeasure(Measure):
 
     def scores(self, train: Training, queries: Queries) -> Floats:
         """Score queries, as (shifts, rows)."""
+        probe = _probes[self.plugin.token]
+        self._require_independence(probe)  # before a fit that would be in vain
         scorer = _scorer(train, self)
         with self.plugin.watching():
+            probe.examine(scorer, train.rows, len(queries.rows))
+            self._require_independence(probe)
             scores = [scorer(rows.copy()) for rows in queries.shifted()]
         for found in scores:
             if found.shape != (len(queries.rows),):
@@ -96,22 +101,19 @@ class PluginMeasure(Measure):
         fits = (FOLDS + 1) * (0.05 + 2e-8 * size.n * size.d)
         return {self.family: (fits + 2e-8 * size.scores * size.d, 24 * size.n * size.d)}
 
+    def _require_independence(self, probe: Probe) -> None:
+        if probe.is_dependent:
+            raise ValueError(
+                f"{self.name} gives a row a score that depends on the other queries, so its metrics would describe "
+                "the test set and not the detector; it has to score each row against the training rows alone"
+            )
+
 
 @fact
 def _scorer(train: Training, measure: PluginMeasure) -> Callable[[Floats], Floats]:
-    plugin = measure.plugin
-    if not _learns_from_queries.get(plugin.token):
-        with plugin.observed() as target:
-            params = {name: value for name, value in plugin.params.items() if _is_for(target, name)}
-            scorer = fit_scorer(target, params, train.rows, train.labels, measure.seed)
-            if plugin.token not in _learns_from_queries:
-                _learns_from_queries[plugin.token] = depends_on_other_queries(scorer, train.rows)
-    if _learns_from_queries[plugin.token]:
-        raise ValueError(
-            f"{plugin.name} gives a row a score that depends on the other queries, so its metrics would describe "
-            "the test set and not the detector; it has to score each row against the training rows alone"
-        )
-    return scorer
+    with measure.plugin.observed() as target:
+        params = {name: value for name, value in measure.plugin.params.items() if _is_for(target, name)}
+        return fit_scorer(target, params, train.rows, train.labels, measure.seed)
 
 
 def _is_for(target: Any, name: str) -> bool:

@@ -108,7 +108,7 @@ def fit_scorer(
     if method == "outlierness" or is_pyod(model):
         sign = 1.0
     else:
-        sign = sign_of_wrapper(getattr(model, method), detectors, last_rows) if detectors else -1.0
+        sign = sign_of_wrapper(model, method, detectors, last_rows) if detectors else -1.0
     return ModelScorer(transformers, model, method, sign)
 
 
@@ -159,7 +159,7 @@ def _fit(model: Any, rows: Any, labels: Ints | None) -> tuple[list[Any], Any, An
 
 
 def _label_argument(model: Any, rows: Any, labels: Ints | None) -> dict[str, Ints]:
-    if type(model).__module__.startswith("pyod.") or hasattr(model, "_set_n_classes"):
+    if any(kind.__module__.startswith("pyod.") for kind in type(model).__mro__):
         return {}  # to PyOD, y says which rows are outliers
     for name, parameter in list(inspect.signature(model.fit).parameters.items())[1:]:
         is_required = parameter.default is parameter.empty and parameter.kind is parameter.POSITIONAL_OR_KEYWORD

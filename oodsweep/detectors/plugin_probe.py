@@ -30,49 +30,71 @@ class _Rows(NamedTuple):
     outlying: Floats
 
 
-def depends_on_other_queries(scorer: Scorer, rows: Floats) -> bool:
-    """Score the same rows in different company, and say whether that moves their scores by more than chance does.
+class Probe:
+    """Scores the same rows in different company, to see whether that moves their scores by more than chance does.
 
     Neither the scorer nor the global random streams are changed, so a cell's numbers do not show whether it was probed.
 
-    Parameters
+    Attributes
     ----------
-    scorer : callable
-        Takes queries, and returns a score for each.
-    rows : ndarray
-        Its training rows.
+    is_dependent : bool or None
+        The verdict on one plug-in; None as long as it has given no scores that tell.
     """
+
+    def __init__(self) -> None:
+        self.is_dependent: bool | None = None
+        self._largest_tried = 0
+
+    def examine(self, scorer: Scorer, rows: Floats, query_count: int) -> None:
+        """Reach a verdict, unless there is one.
+
+        Parameters
+        ----------
+        scorer : callable
+            Takes queries, and returns a score for each.
+        rows : ndarray
+            Its training rows.
+        query_count : int
+            The size of the call that is about to be made. A small crowd comes first, but some detectors need more.
+        """
+        for size in (_ROWS, query_count):
+            if self.is_dependent is None and size > self._largest_tried:
+                self.is_dependent = _verdict(scorer, rows, size)
+                self._largest_tried = size
+
+
+def _verdict(scorer: Scorer, rows: Floats, size: int) -> bool | None:
     rng = np.random.default_rng(0)
-    first, second, ordinary = (rows[rng.integers(len(rows), size=_ROWS)] for _ in range(3))
+    first, second, ordinary = (rows[rng.integers(len(rows), size=count)] for count in (_ROWS, _ROWS, size))
     spread = np.vstack([first, second]).std(axis=0)
     step = _FAR * np.where(spread > 0, spread, 1)
-    blur = 0.1 * step * rng.random((2, *first.shape))  # some detectors fail on equal rows
+    blur = 0.1 * step * rng.random((2, *ordinary.shape))  # some detectors fail on equal rows
     reach = np.linspace(0, 1, _ROWS)[:, None] ** 3
     made_up = _Rows(0.7 * first + 0.3 * second + reach * step, ordinary + blur[0], ordinary + blur[1] + step)
-    genuine = _Rows(first, ordinary, np.repeat(second[:1], _ROWS, axis=0))
+    genuine = _Rows(first, ordinary, np.repeat(second[:1], size, axis=0))
     for probe in (made_up, genuine):
         with suppress(Exception):  # it may take only rows like its own; a real fault shows in the real call
             return _depends(scorer, probe)
-    return False
+    return None
 
 
-def _depends(scorer: Scorer, probe: _Rows) -> bool:
-    usual = _trial(scorer, probe.watched, probe.ordinary)
+def _depends(scorer: Scorer, probe: _Rows) -> bool | None:
+    usual = _trial(scorer, probe, probe.ordinary)
     if _is_moved(scorer, probe, usual, probe.outlying, _SAME_SIZE_ROUNDING):
         return True
-    if not _is_moved(scorer, probe, usual, np.tile(probe.ordinary, (3, 1)), _OTHER_SIZE_ROUNDING):
-        return False
-    # Seeded noise is dealt by position, so it changes with the size of a call too, but also with the order.
-    backwards = _trial(scorer, probe.watched[::-1], probe.ordinary)[::-1]
-    return _agree(usual, backwards, _SAME_SIZE_ROUNDING)
+    if _is_moved(scorer, probe, usual, np.vstack([probe.ordinary, probe.outlying]), _OTHER_SIZE_ROUNDING):
+        # Seeded noise is dealt by position, so it changes with the size of a call too, but also with the order.
+        backwards = _trial(scorer, probe._replace(watched=probe.watched[::-1]), probe.ordinary)[::-1]
+        return _agree(usual, backwards, _SAME_SIZE_ROUNDING)
+    return False if np.ptp(usual) else None
 
 
 def _is_moved(scorer: Scorer, probe: _Rows, usual: Floats, crowd: Floats, rounding: float) -> bool:
     """Say whether another crowd moves the scores by more than rounding, and by more than they vary between calls."""
-    if _agree(usual, _trial(scorer, probe.watched, crowd), rounding):
+    if _agree(usual, _trial(scorer, probe, crowd), rounding):
         return False
     samples = np.array(
-        [[_trial(scorer, probe.watched, company) for _ in range(_REPEATS)] for company in (probe.ordinary, crowd)]
+        [[_trial(scorer, probe, company) for _ in range(_REPEATS)] for company in (probe.ordinary, crowd)]
     )
     means = samples.mean(axis=1)
     between = _REPEATS * means.var(axis=0, ddof=1).mean()
@@ -80,16 +102,16 @@ def _is_moved(scorer: Scorer, probe: _Rows, usual: Floats, crowd: Floats, roundi
     return bool(between > _SIGNIFICANT * within) and not _agree(means[0], means[1], rounding)
 
 
-def _trial(scorer: Scorer, watched: Floats, crowd: Floats) -> Floats:
+def _trial(scorer: Scorer, probe: _Rows, crowd: Floats) -> Floats:
     """Return the scores that a new copy of the scorer gives the watched rows, after and among the crowd."""
     try:
         fresh = copy.deepcopy(scorer)
     except Exception:  # a model need not be copyable
         fresh = scorer
-    queries = np.vstack([crowd, watched])
+    queries = np.vstack([crowd, probe.watched])
     with _random_streams_kept():
         if fresh is not scorer:
-            fresh(crowd[:_ROWS].copy())
+            fresh(crowd[: len(probe.ordinary)].copy())
         scores = fresh(queries)
     if scores.shape != (len(queries),) or not np.isfinite(scores).all():
         raise ValueError("no score for each row")

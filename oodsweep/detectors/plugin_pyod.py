@@ -1,5 +1,7 @@
 """What PyOD's detectors need, wherever in a plug-in they sit: their own sign, and scores for one row at a time."""
 
+import gc
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -48,16 +50,22 @@ def _parts(item: Any) -> list[Any]:
         return list(item.values())[:_SAMPLE]
     if isinstance(item, list | tuple):
         return list(item[:_SAMPLE])
-    return list(getattr(item, "__dict__", {}).values()) if hasattr(item, "fit") else []
+    if inspect.ismethod(item):
+        return [item.__self__]
+    if inspect.isfunction(item):
+        return [part for cell in item.__closure__ or () for part in gc.get_referents(cell)]
+    return [] if inspect.ismodule(item) or inspect.isclass(item) else list(getattr(item, "__dict__", {}).values())
 
 
-def sign_of_wrapper(score: Callable[[Any], Any], detectors: list[Any], rows: Any) -> float:
+def sign_of_wrapper(wrapper: Any, method: str, detectors: list[Any], rows: Any) -> float:
     """Find whether a wrapper passes PyOD's scores on (1), or follows scikit-learn (-1), by listening to both.
 
     Parameters
     ----------
-    score : callable
-        The wrapper's `score_samples` or `decision_function`.
+    wrapper : object
+        A fitted model.
+    method : str
+        Its method that scores.
     detectors : list
         The fitted PyOD detectors inside it.
     rows : array-like
@@ -65,19 +73,20 @@ def sign_of_wrapper(score: Callable[[Any], Any], detectors: list[Any], rows: Any
     """
     from scipy.stats import rankdata
 
+    sample = slice(None, None, 1 + rows.shape[0] // _SAMPLE)
     heard: list[Floats] = []
     before = [vars(detector).get("decision_function") for detector in detectors]
     for detector in detectors:
         detector.decision_function = _overheard(detector.decision_function, heard)
     try:
-        outer = np.ravel(score(rows[:: 1 + rows.shape[0] // _SAMPLE].copy()))
+        outer = np.ravel(getattr(wrapper, method)(rows[sample].copy()))
     finally:
         for detector, own in zip(detectors, before, strict=True):
             del detector.decision_function
             if own is not None:
                 detector.decision_function = own
-    if not heard:
-        return -1.0
+    if not heard:  # it may have kept the detector's method itself
+        heard = [own[sample] for own in (item.decision_scores_ for item in detectors) if len(own) == rows.shape[0]]
     inner = sum((rankdata(scores) for scores in heard if scores.shape == outer.shape), np.zeros(len(outer)))
     correlation = np.corrcoef(rankdata(outer), inner)[0, 1] if np.ptp(inner) and np.ptp(outer) else 0.0
     if abs(correlation) < _CLEAR_CORRELATION:

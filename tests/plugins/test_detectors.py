@@ -63,6 +63,14 @@ class Wrapper(BaseEstimator):
         return self.change(self.fitted_["model"].decision_function(X))
 
 
+class Delegate:
+    def fit(self, X):
+        self.method = KNN().fit(X).decision_function
+
+    def score_samples(self, X):
+        return self.method(X)
+
+
 class Centre(BaseEstimator):
     def fit(self, X):
         self.rows_ = X
@@ -78,6 +86,7 @@ SIGNS = {
     "the user's at the end": make_pipeline(StandardScaler(), make_pipeline(Centre())),
     "a search": GridSearchCV(KNN(), {"n_neighbors": [3, 5]}, scoring=lambda model, X: 0, cv=2),
     "a frozen one": FrozenEstimator(KNN().fit(TRAIN)),
+    "a kept method": Delegate(),
     "a wrapper": Wrapper(KNN()),
     "a wrapper that turns the sign": Wrapper(make_pipeline(StandardScaler(), KNN()), np.negative),
     "a wrapper of scikit-learn's": Wrapper(IsolationForest(n_estimators=10, random_state=0)),
@@ -136,14 +145,14 @@ DEPENDENT = {
     "COF": "pyod.models.cof:COF",
     "SOS": pytest.param("pyod.models.sos:SOS", marks=pytest.mark.slow),
     "SOD": pytest.param("pyod.models.sod:SOD", marks=pytest.mark.slow),
-    "LMDD": "pyod.models.lmdd:LMDD(n_iter=1)",
+    "LMDD": "pyod.models.lmdd:LMDD(n_iter=2)",
     "scaled by the largest": relative,
     "ranks": lambda train, queries: distance(train, queries).argsort().argsort(),
     "divided by their number": lambda train, queries: distance(train, queries) / len(queries),
     "a running mean": lambda train, queries: distance(train, queries).cumsum(),
-    "random too": lambda train, queries: (
-        distance(queries, queries) + 0.1 * np.random.default_rng().random(len(queries))
-    ),
+    "random too": lambda train, rows: distance(rows, rows) + 0.1 * np.random.default_rng().random(len(rows)),
+    "needs a large call": lambda train, queries: distance(queries[[70]], queries),
+    "constant in a small call": lambda train, queries: distance(queries, queries) * (len(queries) > 70),
     "learns from earlier calls": Learner(),
     "refuses made-up rows": only_real_rows,
     "ECOD in a function": lambda train, queries: ECOD().fit(train).decision_function(queries),

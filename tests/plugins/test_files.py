@@ -1,6 +1,7 @@
 """The files that a plug-in reads are observed, and its results count while those are unchanged."""
 
 import importlib
+import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -154,7 +155,7 @@ def test_a_file_that_is_edited_while_a_cell_runs(project, reads_again):
     project.write("w.txt", "1")
     plugin = project.plugin()
     edit = f"echo 2 > {project.path}/w.txt"
-    plugin.call_cell({"x": lambda: importlib.import_module("os").system(edit)})
+    plugin.call_cell({"x": lambda: os.system(edit)})
     files = files_read([plugin])
     assert current_digests(files, project.path) != files
     project.write("w.txt", "1")
