@@ -23,7 +23,7 @@ def is_pyod(model: Any) -> bool:
     model : object
         Anything.
     """
-    return "decision_scores_" in getattr(model, "__dict__", ()) and hasattr(model, "decision_function")
+    return "decision_scores_" in _attributes(model) and hasattr(model, "decision_function")
 
 
 def inner_detectors(model: Any) -> list[Any]:
@@ -54,7 +54,12 @@ def _parts(item: Any) -> list[Any]:
         return [item.__self__]
     if inspect.isfunction(item):
         return [part for cell in item.__closure__ or () for part in gc.get_referents(cell)]
-    return [] if inspect.ismodule(item) or inspect.isclass(item) else list(getattr(item, "__dict__", {}).values())
+    return [] if inspect.ismodule(item) else list(_attributes(item).values())
+
+
+def _attributes(item: Any) -> dict[str, Any]:
+    attributes = getattr(item, "__dict__", None)
+    return attributes if isinstance(attributes, dict) else {}
 
 
 def sign_of_wrapper(wrapper: Any, method: str, detectors: list[Any], rows: Any) -> float:

@@ -17,7 +17,6 @@ import hashlib
 import importlib.util
 import os
 import stat
-import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -37,21 +36,7 @@ UNSTABLE = "changed while in use"
 _CLOCK_TICK = 2.0  # seconds, on the coarsest file systems
 
 
-def current_digests(names: Iterable[str], base: Path) -> dict[str, str]:
-    """Return the digest that each dependency has now. A result counts while they equal those stored with it.
-
-    Parameters
-    ----------
-    names : iterable of str
-        Keys of what `files_read` returned.
-    base : Path
-        The study's folder.
-    """
-    folder = str(Path(base).resolve())
-    return {name: current_digest(name, folder) for name in names}
-
-
-def current_digest(name: str, base: str) -> str:
+def current_digest(name: str, base: str, search_path: Iterable[str] = ()) -> str:
     """Return the digest that one dependency has now.
 
     Parameters
@@ -60,13 +45,15 @@ def current_digest(name: str, base: str) -> str:
         The dependency.
     base : str
         The study's folder, resolved.
+    search_path : iterable of str, optional
+        The driver's `sys.path`, for an imported file.
     """
     if name.startswith(LISTING):
         return _listing_digest(name.removeprefix(LISTING), base)
     if name.startswith(PRESENCE):
         return _presence(_path(name.removeprefix(PRESENCE), base))
     if name.startswith(IMPORTED):
-        digests = (file_digest(Path(folder, name.removeprefix(IMPORTED))) for folder in sys.path)
+        digests = (file_digest(Path(folder, name.removeprefix(IMPORTED))) for folder in search_path)
         return next((found for found in digests if found != MISSING), MISSING)
     return file_digest(_path(name, base))
 

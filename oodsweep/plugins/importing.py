@@ -6,7 +6,6 @@ of the user's is ever taken from `sys.modules`, or left there, and no bytecode c
 
 import builtins
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
@@ -14,9 +13,11 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+from oodsweep.plugins.dependencies import absolute
 from oodsweep.plugins.installed import is_installed_file, is_library, locate
-from oodsweep.plugins.observing import is_users_import, unobserved
+from oodsweep.plugins.observing import is_loading_library, is_users_import, unobserved
 from oodsweep.plugins.sources import Code, Source, source_file
+from oodsweep.plugins.stage import stage
 from oodsweep.plugins.syntax import COMPUTED_IMPORTS
 
 
@@ -37,6 +38,8 @@ class ModuleTable:
         The modules that are loaded.
     search_path : list of str
         Its `sys.path`, which the code may change.
+    own_names, own_tops : set of str
+        The names of the modules that it has found, and the top-level names under which it hides others' modules.
     builtins : dict
         The builtins of its modules.
     """
@@ -50,20 +53,8 @@ class ModuleTable:
         self.own_names: set[str] = set()
         self._judged = set(sys.stdlib_module_names) | {"oodsweep", "__main__", "__mp_main__"}
         self._on_unsent = on_unsent
-
-    def loaded(self) -> list[ModuleType]:
-        """Return its modules. It has to be entered."""
-        with _stage.turn:
-            modules = sys.modules if _stage.shown is self else self.modules
-            return [modules[name] for name in sorted(self.own_names) if name in modules]
-
-    def enter(self) -> None:
-        """Show this table in `sys.modules` and `sys.path`, until `leave`."""
-        _stage.enter(self)
-
-    def leave(self) -> None:
-        """Undo `enter`."""
-        _stage.leave(self)
+        self._first_path = set(self.search_path)
+        self._earlier_names = set(sys.modules)
 
     def claim(self, name: str) -> None:
         """Make sure that, if `name` is the user's, importing it gives this table's copy."""
@@ -71,17 +62,25 @@ class ModuleTable:
         if top in self._judged:
             return
         with unobserved():
-            spec = locate(top, self.search_path) or getattr(sys.modules.get(top), "__spec__", None)
-            if spec is None or not is_library(spec):
-                _stage.reserve(self, top)
-        self._judged.add(top)
+            spec = locate(top, self.search_path)
+            if spec is None and top in self._earlier_names:
+                spec = getattr(sys.modules.get(top), "__spec__", None)
+            if spec is not None and not is_library(spec):
+                stage.reserve(self, top)
+        if spec is not None:
+            self._judged.add(top)
 
     def claim_all(self) -> None:
         """Claim each of the user's modules that others have imported, for code that may ask for any of them."""
-        for name, module in sys.modules.copy().items():
-            file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
-            if file and not is_installed_file(file):
+        for name, file in _module_files().items():
+            if not is_installed_file(file):
                 self.claim(name)
+
+    def take_over(self, files: set[str]) -> None:
+        """Make its own any module that the code ran from one of these `files`, and put in `sys.modules` itself."""
+        for name, file in _module_files().items():
+            if name not in self._earlier_names and not is_installed_file(file) and absolute(file) in files:
+                self.own_names.add(name)
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
         """Find the module `name`, in the folders `path` of its package, if it is the user's. See `importlib.abc`."""
@@ -105,7 +104,7 @@ class ModuleTable:
                 if is_users_import():
                     self._on_unsent(name, None, None)
                 return None
-            elif path is None and is_library(spec):
+            elif path is None and (is_library(spec) or self._is_generated(file)):
                 return None
             source = Source.read(name, file) if file else None
             self._on_unsent(name, spec, source)
@@ -113,9 +112,14 @@ class ModuleTable:
         self.own_names.add(name)
         if source is None:
             return spec
-        if any(word in source.text for word in COMPUTED_IMPORTS):
+        if any(word in source.text for word in COMPUTED_IMPORTS) and source.statements.words & COMPUTED_IMPORTS:
             self.claim_all()
         return spec_from_file_location(name, source.file, loader=_TextLoader(source, self.builtins))
+
+    def _is_generated(self, file: str | None) -> bool:
+        """Say whether a package, as it starts, imports a module that it wrote to a folder of its own."""
+        folder = str(Path(file).parent) if file else None
+        return folder in sys.path and folder not in self._first_path and is_loading_library()
 
     def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
         """Run an import statement against this table, though another thread may have shown another."""
@@ -123,20 +127,25 @@ class ModuleTable:
             if name.partition(".")[0] in sys.stdlib_module_names:
                 return builtins.__import__(name, globals, locals, fromlist, level)
             self.claim(name)
-        _stage.enter(self, importing=True)
+        stage.enter(self, importing=True)
         try:
             return builtins.__import__(name, globals, locals, fromlist, level)
         finally:
-            _stage.leave(self, importing=True)
+            stage.leave(self, importing=True)
 
     def import_module(self, name: str) -> ModuleType:
         """Import the module `name` into this table."""
         return self._import(name, fromlist=["__name__"])
 
 
+def _module_files() -> dict[str, str]:
+    modules = {name: module for name, module in sys.modules.copy().items() if type(module) is ModuleType}
+    return {name: module.__file__ for name, module in modules.items() if vars(module).get("__file__")}  # type: ignore[misc]
+
+
 def _search_path(code: Code) -> list[str]:
     """Put the plug-in's folder first, as for a script, but not ahead of the standard library."""
-    own = _stage.outer_path()
+    own = stage.outer_path()
     standard = [entry for entry in own if is_installed_file(f"{entry}/") and not entry.endswith("-packages")]
     folders = [code.folder] if code.folder else []
     return list(dict.fromkeys([*standard, *folders, *code.driver_path, *own]))
@@ -159,85 +168,3 @@ class _TextLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__builtins__"] = self._builtins
         super().exec_module(module)
-
-
-class _Stage:
-    """Decides which table `sys` shows. Threads run different tables at once, but take turns to import."""
-
-    def __init__(self) -> None:
-        self.turn = threading.Condition()
-        self.shown: ModuleTable | None = None
-        self._entered: list[ModuleTable] = []
-        self._importing: list[tuple[ModuleTable, int]] = []
-        self._hidden: dict[str, ModuleType] = {}
-        self._outer_path = sys.path
-
-    def outer_path(self) -> list[str]:
-        with self.turn:
-            return list(self._outer_path if self.shown else sys.path)
-
-    def enter(self, table: ModuleTable, *, importing: bool = False) -> None:
-        thread = threading.get_ident()
-        with self.turn:
-            while any(other is not table and owner != thread for other, owner in self._importing):
-                self.turn.wait()
-            self._entered.append(table)
-            if importing:
-                self._importing.append((table, thread))
-            self._show(table)
-
-    def leave(self, table: ModuleTable, *, importing: bool = False) -> None:
-        with self.turn:
-            self._entered.remove(table)
-            if importing:
-                self._importing.remove((table, threading.get_ident()))
-                self.turn.notify_all()
-            if self._importing:
-                self._show(self._importing[-1][0])
-            else:
-                self._show(self._entered[-1] if self._entered else None)
-
-    def reserve(self, table: ModuleTable, top: str) -> None:
-        with self.turn:
-            if top not in table.own_tops:
-                table.own_tops.add(top)
-                if self.shown is table:
-                    self._hide(top)
-
-    def _show(self, table: ModuleTable | None) -> None:
-        if table is self.shown:
-            return
-        if self.shown is not None:
-            self.shown.modules = {name: sys.modules.pop(name) for name in self.shown.own_names & sys.modules.keys()}
-            self.shown.search_path = sys.path
-            sys.modules.update(self._hidden)
-            self._hidden.clear()
-            sys.path = self._outer_path
-            sys.meta_path = [finder for finder in sys.meta_path if finder is not self.shown]
-        self.shown = table
-        if table is not None:
-            for top in table.own_tops & sys.modules.keys():
-                self._hide(top)
-            sys.modules.update(table.modules)
-            self._outer_path = sys.path
-            sys.path = table.search_path
-            sys.meta_path = [table, *sys.meta_path]  # a new list, since another thread may be going through the old
-
-    def _hide(self, top: str) -> None:
-        names = [top] if top in sys.modules else []
-        if hasattr(sys.modules.get(top), "__path__"):
-            names += [name for name in sys.modules.copy() if name.startswith(f"{top}.")]
-        self._hidden |= {name: sys.modules.pop(name) for name in names}
-
-
-_stage = _Stage()
-
-
-def outer_path() -> list[str]:
-    """Return `sys.path` as it is outside any plug-in."""
-    return _stage.outer_path()
-
-
-def shown_table() -> ModuleTable | None:
-    """Return the table that `sys.modules` shows, if any."""
-    return _stage.shown

@@ -10,12 +10,12 @@ from typing import Any
 from oodsweep._core.parsing import Label
 from oodsweep.errors import InputError, unknown_name
 from oodsweep.plugins.fingerprints import Fingerprint
-from oodsweep.plugins.importing import outer_path
 from oodsweep.plugins.installed import is_installed_file
 from oodsweep.plugins.pickling import pickle_by_value
 from oodsweep.plugins.plugin import Plugin
 from oodsweep.plugins.programs import bare_code, find_program, make_context, with_modules
 from oodsweep.plugins.sources import Imports
+from oodsweep.plugins.stage import stage
 from oodsweep.plugins.syntax import COMPUTED_IMPORTS
 from oodsweep.plugins.watch import spelled_paths
 
@@ -80,7 +80,7 @@ def _from_object(given: Any, base: Path) -> tuple[str, Plugin]:
     try:
         found = Fingerprint(given)
         pickled = pickle_by_value(given, found.own_modules.values())
-        helpers, libraries = Imports(outer_path(), {}).follow(found.imports)
+        helpers, libraries = Imports(stage.outer_path(), {}).follow(found.imports)
     except Exception as error:
         raise InputError(f"{text} cannot be sent to the workers: {error}") from None
     libraries |= found.libraries

@@ -8,7 +8,7 @@ import importlib.util
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, wraps
 from pathlib import Path
@@ -23,7 +23,8 @@ BACKGROUND_WATCH = "__oodsweep_watch__"
 # What these read is not data: modules, an installed package's settings, and source lines for tracebacks.
 _MACHINERY = ("importlib.metadata", "importlib_metadata", "inspect", "linecache", "numba", "pkg_resources", "tempfile")
 # These open a file each time that they are asked for it.
-_PLAIN_READERS = sys.stdlib_module_names | {"PIL", "joblib", "numpy", "pandas", "scipy", "torch", "yaml"}
+_PLAIN_READERS = sys.stdlib_module_names | {"numpy", "pandas", "pyarrow", "scipy", "sklearn", "torch", "xarray", "zarr"}
+_PLAIN_READERS |= {"PIL", "imageio", "joblib", "skimage", "torchvision", "yaml"}
 _OUR_THREADS = {"distributed", "oodsweep", "tornado"}
 _WRITING_EVENTS = {"os.remove", "os.rename", "os.truncate"}
 _FOLDER_EVENTS = {"os.mkdir", "tempfile.mkdtemp"}
@@ -47,8 +48,6 @@ class _Caller(enum.Enum):
 _thread = _Thread()
 _running: list[Watch] = []
 _switch = threading.Lock()
-unpickling_listeners: list[Callable[[str], None]] = []
-"""Each is told the module of any class or function that is about to be unpickled."""
 
 
 def start(watch: Watch) -> Watch | None:
@@ -104,6 +103,16 @@ def is_users_import() -> bool:
     return False
 
 
+def is_loading_library() -> bool:
+    """Say whether this thread is running the top level of an installed module."""
+    for frame in _stack():
+        if frame.f_code.co_name == "<module>":
+            return is_installed_file(frame.f_code.co_filename)
+        if not is_installed_file(frame.f_code.co_filename):
+            break
+    return False
+
+
 @cache
 def _add_hook() -> None:
     for supporting in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
@@ -126,11 +135,10 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     if not watches:
         return
     with unobserved():
-        if event == "pickle.find_class":
-            for listener in unpickling_listeners:
-                listener(arguments[0])
-        elif not isinstance(arguments[0], int):  # a descriptor was seen when it was opened
-            for watch in watches:
+        for watch in watches:
+            if event == "pickle.find_class":
+                watch.on_unpickling(arguments[0])
+            elif not isinstance(arguments[0], int):  # a descriptor was seen when it was opened
                 _report(watch, event, os.fsdecode(arguments[0] or "."), arguments)
 
 

@@ -12,11 +12,10 @@ from typing import Any
 
 from oodsweep._core.digests import digest
 from oodsweep.errors import unknown_name
-from oodsweep.plugins.dependencies import add_digests
-from oodsweep.plugins.importing import outer_path
+from oodsweep.plugins.dependencies import add_digests, current_digest
 from oodsweep.plugins.installed import is_library, library_version, locate
 from oodsweep.plugins.sources import Code
-from oodsweep.plugins.watch import Watch
+from oodsweep.plugins.stage import stage
 from oodsweep.plugins.workspace import Call, Workspace, open_workspace
 
 
@@ -98,7 +97,7 @@ class Plugin:
             Arguments, besides its own parameters.
         """
         arguments = self.params | axes
-        watch = Watch(self.code.naming, self._workspace.kept.spelled, arguments.values())
+        watch = self._workspace.new_watch(arguments.values())
         try:
             target = self.load()
             with Call(self._workspace, watch):
@@ -110,8 +109,7 @@ class Plugin:
     def watching(self) -> AbstractContextManager[None]:
         """Return a context for running its code, such as the methods of a model that was made from it."""
         workspace = self._workspace
-        watch = Watch(self.code.naming, workspace.kept.spelled, self.params.values())
-        return Call(workspace, watch, workspace.accounts[self.token])
+        return Call(workspace, workspace.new_watch(self.params.values()), workspace.accounts[self.token])
 
     @contextmanager
     def observed(self) -> Iterator[Any]:
@@ -122,7 +120,7 @@ class Plugin:
 
     def versions(self) -> dict[str, str | None]:
         """Return the versions of its libraries in this process."""
-        search_path = [*self.code.driver_path, *outer_path()]
+        search_path = [*self.code.driver_path, *stage.outer_path()]
         specs = {name: locate(name, search_path) for name in self.libraries}
         return {name: library_version(spec) if spec and is_library(spec) else None for name, spec in specs.items()}
 
@@ -170,3 +168,18 @@ def files_read(plugins: Iterable[Plugin]) -> dict[str, str]:
             if digests:
                 add_digests(found, digests)
     return found
+
+
+def current_digests(names: Iterable[str], base: Path) -> dict[str, str]:
+    """Return the digest that each dependency has now. A result counts while they equal those stored with it.
+
+    Parameters
+    ----------
+    names : iterable of str
+        Keys of what `files_read` returned.
+    base : Path
+        The study's folder.
+    """
+    folder = str(Path(base).resolve())
+    search_path = stage.outer_path()
+    return {name: current_digest(name, folder, search_path) for name in names}

@@ -11,10 +11,10 @@ from typing import Any
 from oodsweep._core.digests import digest
 from oodsweep.errors import InputError
 from oodsweep.plugins.dependencies import Naming, absolute
-from oodsweep.plugins.importing import outer_path
 from oodsweep.plugins.installed import is_installed_file, is_library, library_version, locate
 from oodsweep.plugins.plugin import Plugin
 from oodsweep.plugins.sources import Code, Imports, Source
+from oodsweep.plugins.stage import stage
 from oodsweep.plugins.syntax import COMPUTED_IMPORTS, LOCATING_WORDS, Statements, imported_names
 from oodsweep.plugins.watch import spelled_paths
 from oodsweep.plugins.workspace import Workspace, keep_workspace
@@ -33,7 +33,7 @@ def find_program(source: str, base: Path) -> "Program":
     base : Path
         The study's folder, resolved.
     """
-    key = (source, base, Path.cwd(), *outer_path())
+    key = (source, base, Path.cwd(), *stage.outer_path())
     program = _programs.pop(key, None)
     if program is None or not program.is_current():
         program = Program(source, base)
@@ -99,7 +99,8 @@ class Program:
         else:
             statements = entry.statements.needed_by(name.partition(".")[0])
             helpers, libraries = self._reached(entry, statements)
-            if statements.is_reflective or any(_may_reach(helper, entry) for helper in helpers.values()):
+            parts = [(statements, entry), *((helper.statements, helper) for helper in helpers.values())]
+            if any(part.is_reflective or entry.name in part.imports(source.package) for part, source in parts):
                 statements = entry.statements
                 helpers, libraries = self._reached(entry, statements)
             own = module_key(entry, statements, code.naming.base)
@@ -176,7 +177,7 @@ def bare_code(home: str, base: Path, folder: Path | None = None) -> Code:
     folder : Path, optional
         Where its neighbours are.
     """
-    entries = [absolute(str(entry)) for entry in outer_path()]
+    entries = [absolute(str(entry)) for entry in stage.outer_path()]
     return Code(
         home=f"{home} in {base}",
         entry="",
@@ -194,10 +195,6 @@ def module_key(source: Source, statements: Statements, base: str) -> list[str]:
     return [statements.digest]
 
 
-def _may_reach(helper: Source, entry: Source) -> bool:
-    return helper.statements.is_reflective or entry.name in helper.statements.imports(helper.package)
-
-
 def _start(source: str, base: Path) -> Code:
     """Return the code of a file or module, as far as it is known before it has been imported."""
     if source.lower().endswith(".py"):
@@ -208,9 +205,9 @@ def _start(source: str, base: Path) -> Code:
         code = replace(bare_code(str(file), base, file.parent), entry=name)
         return with_modules(code, {name: Source.read(name, str(file))})
     top = source.partition(".")[0]
-    spec = locate(top, outer_path())
+    spec = locate(top, stage.outer_path())
     if top in sys.stdlib_module_names or (spec is not None and is_library(spec)):
         return replace(bare_code(source, base), entry=source)
-    if locate(source, [str(base), *outer_path()]) is None:
+    if locate(source, [str(base), *stage.outer_path()]) is None:
         raise InputError(f"there is no module {source!r}: install it, or name a file such as mylab.py:MyScore")
     return replace(bare_code(source, base, base), entry=source)

@@ -14,7 +14,7 @@ _MAIN_TESTS = {"__name__ == '__main__'", "'__main__' == __name__"}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 # With these, code reaches names that it does not spell out.
 _REFLECTIVE_BUILTINS = {"globals", "locals", "eval", "exec"}
-COMPUTED_IMPORTS = {"import_module", "__import__", "resolve_name", "run_module"}
+COMPUTED_IMPORTS = {"import_module", "__import__", "instantiate", "locate", "resolve_name", "run_module"}
 _REFLECTIVE_WORDS = COMPUTED_IMPORTS | {"sys.modules", "vars()", "exec_module", "run_path", "getmodule", "f_globals"}
 _REFLECTIVE_WORDS |= {"__globals__", "__subclasses__", "__init_subclass__", "metaclass"}
 LOCATING_WORDS = {"__file__", "__path__", "__spec__", "resources", "pkgutil", "inspect"}

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -53,6 +53,8 @@ class Watch:
         The absolute paths in the code.
     arguments : iterable
         What the code is called with, which may hold more of them.
+    on_unpickling : callable
+        Is told the module of each class or function that is about to be unpickled.
 
     Attributes
     ----------
@@ -64,7 +66,10 @@ class Watch:
         The files that the code wrote, and its temporary folders (with a closing slash).
     """
 
-    def __init__(self, naming: Naming, spelled: frozenset[str], arguments: Iterable[object] = ()) -> None:
+    def __init__(
+        self, naming: Naming, spelled: frozenset[str], arguments: Iterable[object], on_unpickling: Callable[[str], None]
+    ) -> None:
+        self.on_unpickling = on_unpickling
         self.naming = naming
         self.spelled = spelled
         self.digests: dict[str, str] = {}
@@ -104,9 +109,11 @@ class Watch:
 
     def write(self, path: str) -> None:
         """Note that `path` is written or removed: it is the code's output, and not its input."""
-        self._forget(path, PRESENCE)
-        self._forget(path)
-        self.written.add(absolute(path))
+        # `tempfile` gives the name of its folder.
+        if not os.path.isdir(path):  # noqa: PTH112 (it never raises)
+            self._forget(path, PRESENCE)
+            self._forget(path)
+            self.written.add(absolute(path))
 
     def make_folder(self, path: str, *, is_temporary: bool) -> None:
         """Note that `path` is made. If it `is_temporary`, all in it is output, whatever program writes it."""
@@ -119,6 +126,10 @@ class Watch:
         for path, before in self._writable.items():
             if file_digest(Path(path)) != before:
                 self.write(path)
+
+    def python_files(self) -> set[str]:
+        """Return the absolute path of each Python file that was looked at."""
+        return {path for path in self._known_as.copy() if path.endswith(".py")}
 
     def _digests_now(self, names: list[str]) -> dict[str, str]:
         return {name: current_digest(name, self.naming.base) for name in names}

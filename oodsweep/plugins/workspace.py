@@ -3,7 +3,7 @@
 import importlib
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -11,8 +11,9 @@ from typing import Any
 
 from oodsweep.plugins import observing
 from oodsweep.plugins.dependencies import IMPORTED, MISSING, add_digests, current_digest, file_digest
-from oodsweep.plugins.importing import ModuleTable, shown_table
+from oodsweep.plugins.importing import ModuleTable
 from oodsweep.plugins.sources import Code, Source
+from oodsweep.plugins.stage import stage
 from oodsweep.plugins.state import Snapshot
 from oodsweep.plugins.watch import Watch
 
@@ -42,19 +43,21 @@ class Workspace:
         The modules that were imported though `code` does not have them.
     accounts : dict
         A watch for each plug-in that has run here, with all that it has read.
+    calls : list of Watch
+        Those of the calls in progress.
     """
 
     def __init__(self, code: Code) -> None:
         importlib.invalidate_caches()
         self.table = ModuleTable(code, self._note_unsent)
-        self.kept = Watch(code.naming, code.spelled)
+        self.kept = Watch(code.naming, code.spelled, (), self._note_unpickling)
         self.table.builtins[observing.BACKGROUND_WATCH] = self.kept
         self.in_libraries: dict[str, str] = {}
         self.unsent: dict[str, Source] = {}
         self.accounts: dict[str, Watch] = {}
+        self.calls: list[Watch] = []
         self._target: Any = None
         self._snapshot: Snapshot | None = None
-        self._calls: list[Watch] = []
         self._loading = threading.RLock()
         self._module_dependencies: set[str] = set()
 
@@ -75,7 +78,12 @@ class Workspace:
     def is_current(self) -> bool:
         """Say whether all that the modules may hold of files is what those files hold."""
         held = self.kept.digests | self.in_libraries
-        return all(current_digest(name, self.code.naming.base) == found for name, found in held.items())
+        base = self.code.naming.base
+        return all(current_digest(name, base, self.code.driver_path) == found for name, found in held.items())
+
+    def new_watch(self, arguments: Iterable[object] = ()) -> Watch:
+        """Make the watch for a call with these `arguments`."""
+        return Watch(self.code.naming, self.kept.spelled, arguments, self._note_unpickling)
 
     def load(self, make: Callable[[], Any]) -> Any:
         """Return what `make` gives, calling it only once. What it reads counts for all cells."""
@@ -83,36 +91,49 @@ class Workspace:
             if self._snapshot is None:
                 with Call(self, self.kept):
                     self._target = make()
-                    self._snapshot = Snapshot(self.table.loaded(), self._target)
+                self._snapshot = Snapshot(stage.modules_of(self.table), self._target)
             return self._target
 
-    def depend_on_all_sources(self) -> None:
+    def settle(self, watch: Watch) -> None:
+        """Find out whether what the call of this `watch` read outlives it, or what another thread's has cached."""
+        readers = [call for call in self.calls.copy() if call.digests]
+        if not readers:
+            return
+        with observing.unobserved(), self._loading:
+            watch.finish()
+            cached = watch.through_libraries & watch.digests.keys()
+            self.in_libraries |= {name: watch.digests[name] for name in cached}
+            if watch.python_files():
+                self.table.take_over(watch.python_files())
+            if watch is not self.kept and self._has_stored_anything():
+                for call in readers:
+                    add_digests(self.kept.digests, call.digests)
+
+    def _has_stored_anything(self) -> bool:
+        """Say whether the modules' state has changed since this was last asked."""
+        before = self._snapshot
+        if before is None or not before.is_complete:
+            return True
+        self._snapshot = Snapshot(stage.modules_of(self.table), self._target)
+        return not before.matches(self._snapshot)
+
+    def _depend_on_all_sources(self) -> None:
         """Let cells depend on each module in full, since code has reached them in a way that no key shows."""
         for source in self.code.modules.values():
             self._depend_on(source.name, source.file, source.statements.digest)
 
-    def _settle(self, watch: Watch) -> None:
-        """Find out whether what a call read outlives it. Another thread's call may have filled a cache for it."""
-        watch.finish()
-        cached = watch.through_libraries & watch.digests.keys()
-        self.in_libraries |= {name: watch.digests[name] for name in cached}
-        readers = [call for call in self._calls.copy() if call.digests and call is not self.kept]
-        if not readers:
-            return
-        with self._loading:
-            before = self._snapshot
-            if before and before.is_complete:
-                self._snapshot = Snapshot(self.table.loaded(), self._target)
-            if not (before and self._snapshot and before.matches(self._snapshot)):
-                for call in readers:
-                    add_digests(self.kept.digests, call.digests)
+    def _note_unpickling(self, module: str) -> None:
+        """A pickle may name any class of the user's, also one that the plug-in's code never mentions."""
+        self.table.claim(module)
+        if module in self.code.modules:
+            self._depend_on_all_sources()
 
     def _note_unsent(self, name: str, spec: ModuleSpec | None, source: Source | None) -> None:
         if source is not None:
             self.unsent[name] = source
             self._depend_on(name, source.file, source.statements.digest)
             if not source.statements.imports(source.package).isdisjoint(self.code.modules):
-                self.depend_on_all_sources()
+                self._depend_on_all_sources()
         elif spec is None:
             self._depend_on_absence(name)
         elif spec.has_location:
@@ -131,10 +152,12 @@ class Workspace:
             self._module_dependencies.update(names)
 
     def _depend_on_absence(self, name: str) -> None:
-        short_file = name.replace(".", os.sep) + ".py"
-        self.kept.digests[IMPORTED + short_file] = MISSING
-        if self.code.folder:
-            self.kept.look_for(str(Path(self.code.folder, short_file)))
+        stem = name.replace(".", os.sep)
+        own_folders = [folder for folder in self.table.search_path if folder not in self.code.driver_path]
+        for short_file in (f"{stem}.py", f"{stem}/__init__.py"):
+            self.kept.digests[IMPORTED + short_file] = MISSING
+            for folder in filter(None, [self.code.folder, *own_folders]):
+                self.kept.look_for(str(Path(folder, short_file)))
 
 
 class Call:
@@ -158,22 +181,19 @@ class Call:
             watch.written = account.written
 
     def __enter__(self) -> None:
-        self._workspace.table.enter()
-        self._workspace._calls.append(self._watch)
+        stage.enter(self._workspace.table)
+        self._workspace.calls.append(self._watch)
         self._outer = observing.start(self._watch)
 
     def __exit__(self, *_: object) -> None:
-        workspace = self._workspace
         try:
-            if any(call.digests for call in workspace._calls.copy()):
-                with observing.unobserved():
-                    workspace._settle(self._watch)
-                if self._account is not None:
-                    add_digests(self._account.digests, self._watch.digests)
+            self._workspace.settle(self._watch)
+            if self._account is not None:
+                add_digests(self._account.digests, self._watch.digests)
         finally:
             observing.stop(self._watch, self._outer)
-            workspace._calls.remove(self._watch)
-            workspace.table.leave()
+            self._workspace.calls.remove(self._watch)
+            stage.leave(self._workspace.table)
 
 
 def open_workspace(code: Code, token: str) -> Workspace:
@@ -192,7 +212,7 @@ def open_workspace(code: Code, token: str) -> Workspace:
             workspace = Workspace(code)
         keep_workspace(workspace)
         if token not in workspace.accounts:
-            workspace.accounts[token] = Watch(code.naming, code.spelled)
+            workspace.accounts[token] = workspace.new_watch()
             if code.computes_imports:
                 workspace.table.claim_all()
         return workspace
@@ -212,16 +232,3 @@ def keep_workspace(workspace: Workspace) -> None:
         _workspaces[workspace.code.home] = workspace
         if len(_workspaces) > _MOST_WORKSPACES:
             del _workspaces[next(iter(_workspaces))]
-
-
-def _note_unpickling(module: str) -> None:
-    """A pickle may name any class of the user's, also one that the plug-in's code never mentions."""
-    table = shown_table()
-    for workspace in _workspaces.copy().values():
-        if workspace.table is table:
-            workspace.table.claim(module)
-            if module in workspace.code.modules:
-                workspace.depend_on_all_sources()
-
-
-observing.unpickling_listeners.append(_note_unpickling)

@@ -32,6 +32,16 @@ BY_PATH = {
         spec.loader.exec_module(helper)
         def f(x): return helper.scale(x)
         """,
+    "kept in sys.modules": """
+        import importlib.util, sys
+        def f(x):
+            if "anything" not in sys.modules:
+                spec = importlib.util.spec_from_file_location("anything", "../lib/helper.py")
+                sys.modules["anything"] = importlib.util.module_from_spec(spec)
+                spec.loader.exec_module(sys.modules["anything"])
+            import anything
+            return anything.scale(x)
+        """,
     "by runpy": "import runpy\ndef f(x): return runpy.run_path('../lib/helper.py')['scale'](x)",
 }
 
@@ -206,6 +216,7 @@ def test_unrelated_code_recomputes_nothing(project, added):
         "def f(x): return globals()['sca' + 'le'](x)",
         "def f(x): return eval('sca' + 'le')(x)",
         "import sys\ndef f(x): return getattr(sys.modules[__name__], 'sca' + 'le')(x)",
+        "def f(x):\n    import lab\n    return getattr(lab, 'sca' + 'le')(x)",
         "def f(x):\n    import back\n    return back.call(x)",
         "import sys\ndef f(x):\n    sys.path.append('far')\n    import back_far\n    return back_far.call(x)",
         "import pickle\ndef f(x): return pickle.loads(b'clab\\nscale\\n.')(x)",
@@ -240,6 +251,14 @@ def test_a_librarys_version_counts(project, install):
     install("shelf", "", "1.1")
     project.run()
     assert project.computed == [1, 2]
+
+
+def test_a_module_that_a_library_generates_does_not_count(project, install):
+    generated = project.write("../generated/stub.py", "")
+    install("shelf", f"import sys\nsys.path.append({str(generated.parent)!r})\nimport stub")
+    project.write("lab.py", "def f(x):\n    import shelf\n    return x")
+    project.run()
+    assert project.dependencies() == set()
 
 
 def test_equal_texts_in_two_folders_are_not_equal_if_they_look_beside_them(project):
