@@ -13,9 +13,10 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+from oodsweep.plugins.callers import is_loading_library, is_users_import
 from oodsweep.plugins.dependencies import absolute
 from oodsweep.plugins.installed import is_installed_file, is_library, locate
-from oodsweep.plugins.observing import is_loading_library, is_users_import, unobserved
+from oodsweep.plugins.observing import unobserved
 from oodsweep.plugins.sources import Code, Source, source_file
 from oodsweep.plugins.stage import stage
 from oodsweep.plugins.syntax import COMPUTED_IMPORTS
@@ -104,7 +105,7 @@ class ModuleTable:
                 if is_users_import():
                     self._on_unsent(name, None, None)
                 return None
-            elif path is None and (is_library(spec) or self._is_generated(file)):
+            elif path is None and (is_library(spec) or self._is_generated(spec)):
                 return None
             source = Source.read(name, file) if file else None
             self._on_unsent(name, spec, source)
@@ -116,9 +117,9 @@ class ModuleTable:
             self.claim_all()
         return spec_from_file_location(name, source.file, loader=_TextLoader(source, self.builtins))
 
-    def _is_generated(self, file: str | None) -> bool:
+    def _is_generated(self, spec: ModuleSpec) -> bool:
         """Say whether a package, as it starts, imports a module that it wrote to a folder of its own."""
-        folder = str(Path(file).parent) if file else None
+        folder = (spec.origin or "").rpartition("/")[0]
         return folder in sys.path and folder not in self._first_path and is_loading_library()
 
     def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:

@@ -16,6 +16,7 @@ from oodsweep.plugins.dependencies import add_digests, current_digest
 from oodsweep.plugins.installed import is_library, library_version, locate
 from oodsweep.plugins.sources import Code
 from oodsweep.plugins.stage import stage
+from oodsweep.plugins.watch import Watch
 from oodsweep.plugins.workspace import Call, Workspace, open_workspace
 
 
@@ -97,7 +98,7 @@ class Plugin:
             Arguments, besides its own parameters.
         """
         arguments = self.params | axes
-        watch = self._workspace.new_watch(arguments.values())
+        watch = Watch(self._workspace.setting, arguments.values())
         try:
             target = self.load()
             with Call(self._workspace, watch):
@@ -109,7 +110,7 @@ class Plugin:
     def watching(self) -> AbstractContextManager[None]:
         """Return a context for running its code, such as the methods of a model that was made from it."""
         workspace = self._workspace
-        return Call(workspace, workspace.new_watch(self.params.values()), workspace.accounts[self.token])
+        return Call(workspace, Watch(workspace.setting, self.params.values()), workspace.accounts[self.token])
 
     @contextmanager
     def observed(self) -> Iterator[Any]:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from oodsweep.plugins.dependencies import (
@@ -15,6 +16,7 @@ from oodsweep.plugins.dependencies import (
     file_digest,
     listing_name,
 )
+from oodsweep.plugins.forks import ForkReports
 from oodsweep.plugins.installed import is_installed_file
 
 _SYSTEM = re.compile(r"/(proc|sys|etc|dev(?!/shm)|s?bin|lib\d*|usr/(local/)?(s?bin|lib\d*|share)|System|Library)(/|$)")
@@ -42,19 +44,37 @@ def spelled_paths(texts: Iterable[object]) -> set[str]:
     return {os.path.expanduser(path) for path in found}  # noqa: PTH111
 
 
-class Watch:
-    """Collects the files that code reads, without installed ones, the system's, and those that it wrote.
+@dataclass
+class Setting:
+    """What the watches of one body of code share.
 
     Parameters
     ----------
     naming : Naming
         How paths become names.
     spelled : frozenset of str
-        The absolute paths in the code.
-    arguments : iterable
-        What the code is called with, which may hold more of them.
+        The absolute paths in the code, and in the small files that it has read.
     on_unpickling : callable
         Is told the module of each class or function that is about to be unpickled.
+    forks : ForkReports
+        Where the processes that the code forks say what they read.
+    """
+
+    naming: Naming
+    spelled: frozenset[str]
+    on_unpickling: Callable[[str], None]
+    forks: ForkReports = field(default_factory=ForkReports)
+
+
+class Watch:
+    """Collects the files that code reads, without installed ones, the system's, and those that it wrote.
+
+    Parameters
+    ----------
+    setting : Setting
+        What all calls of one body of code share.
+    arguments : iterable
+        What the code is called with, which may hold absolute paths.
 
     Attributes
     ----------
@@ -66,12 +86,8 @@ class Watch:
         The files that the code wrote, and its temporary folders (with a closing slash).
     """
 
-    def __init__(
-        self, naming: Naming, spelled: frozenset[str], arguments: Iterable[object], on_unpickling: Callable[[str], None]
-    ) -> None:
-        self.on_unpickling = on_unpickling
-        self.naming = naming
-        self.spelled = spelled
+    def __init__(self, setting: Setting, arguments: Iterable[object] = ()) -> None:
+        self.setting = setting
         self.digests: dict[str, str] = {}
         self.through_libraries: set[str] = set()
         self.written: set[str] = set()
@@ -87,7 +103,7 @@ class Watch:
         if names:
             with suppress(OSError, ValueError):
                 if Path(path).is_file() and Path(path).stat().st_size < _SETTINGS_SIZE:
-                    self.spelled |= spelled_paths([Path(path).read_text()])
+                    self.setting.spelled |= spelled_paths([Path(path).read_text()])
         return names
 
     def read_or_write(self, path: str) -> list[str]:
@@ -132,7 +148,7 @@ class Watch:
         return {path for path in self._known_as.copy() if path.endswith(".py")}
 
     def _digests_now(self, names: list[str]) -> dict[str, str]:
-        return {name: current_digest(name, self.naming.base) for name in names}
+        return {name: current_digest(name, self.setting.naming.base) for name in names}
 
     def _forget(self, path: str, kind: str = "") -> None:
         for name in self._known_as.get(absolute(path), ()):
@@ -143,14 +159,11 @@ class Watch:
         fixed = absolute(path)
         if is_installed_file(fixed + os.sep) or "__pycache__" in fixed:
             return []
-        if _SYSTEM.match(fixed) and not Path(fixed).is_relative_to(self.naming.base):
+        if _SYSTEM.match(fixed) and not Path(fixed).is_relative_to(self.setting.naming.base):
             return []
         folders = [f"{folder}{os.sep}" for folder in (fixed, *Path(fixed).parents)]
         if fixed in self.written or not self.written.isdisjoint(folders):
             return []
-        if self._arguments:
-            self.spelled |= spelled_paths(self._arguments)
-            self._arguments = ()
-        names = self.naming.names(path, self.spelled)
+        names = self.setting.naming.names(path, self.setting.spelled | spelled_paths(self._arguments))
         self._known_as.setdefault(fixed, set()).update(names)
         return names

@@ -3,7 +3,7 @@
 import importlib
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -11,11 +11,12 @@ from typing import Any
 
 from oodsweep.plugins import observing
 from oodsweep.plugins.dependencies import IMPORTED, MISSING, add_digests, current_digest, file_digest
+from oodsweep.plugins.forks import Use
 from oodsweep.plugins.importing import ModuleTable
 from oodsweep.plugins.sources import Code, Source
 from oodsweep.plugins.stage import stage
 from oodsweep.plugins.state import Snapshot
-from oodsweep.plugins.watch import Watch
+from oodsweep.plugins.watch import Setting, Watch
 
 _MOST_WORKSPACES = 16
 _workspaces: dict[str, "Workspace"] = {}
@@ -35,8 +36,10 @@ class Workspace:
     ----------
     table : ModuleTable
         Its modules.
+    setting : Setting
+        What its watches share.
     kept : Watch
-        The dependencies of all later cells: what was read on import or in a background thread, or stayed in a cache.
+        The dependencies of all later cells: what was read on import, in another thread or process, or into a cache.
     in_libraries : dict
         The dependencies that an installed package may have cached, which loading the modules anew cannot undo.
     unsent : dict
@@ -50,7 +53,8 @@ class Workspace:
     def __init__(self, code: Code) -> None:
         importlib.invalidate_caches()
         self.table = ModuleTable(code, self._note_unsent)
-        self.kept = Watch(code.naming, code.spelled, (), self._note_unpickling)
+        self.setting = Setting(code.naming, code.spelled, self._note_unpickling)
+        self.kept = Watch(self.setting)
         self.table.builtins[observing.BACKGROUND_WATCH] = self.kept
         self.in_libraries: dict[str, str] = {}
         self.unsent: dict[str, Source] = {}
@@ -70,8 +74,8 @@ class Workspace:
         """Take `code`, which has the modules that were loaded so far: keys cover those from now on."""
         self.table.code = code
         self.table.own_tops |= {name.partition(".")[0] for name in code.modules}
-        self.kept.naming = code.naming
-        self.kept.spelled |= code.spelled
+        self.setting.naming = code.naming
+        self.setting.spelled |= code.spelled
         for name in self._module_dependencies:
             self.kept.digests.pop(name, None)
 
@@ -80,10 +84,6 @@ class Workspace:
         held = self.kept.digests | self.in_libraries
         base = self.code.naming.base
         return all(current_digest(name, base, self.code.driver_path) == found for name, found in held.items())
-
-    def new_watch(self, arguments: Iterable[object] = ()) -> Watch:
-        """Make the watch for a call with these `arguments`."""
-        return Watch(self.code.naming, self.kept.spelled, arguments, self._note_unpickling)
 
     def load(self, make: Callable[[], Any]) -> Any:
         """Return what `make` gives, calling it only once. What it reads counts for all cells."""
@@ -96,6 +96,9 @@ class Workspace:
 
     def settle(self, watch: Watch) -> None:
         """Find out whether what the call of this `watch` read outlives it, or what another thread's has cached."""
+        uses = self.setting.forks.collect()
+        if uses:
+            self._add_from_forks(uses, watch)
         readers = [call for call in self.calls.copy() if call.digests]
         if not readers:
             return
@@ -108,6 +111,13 @@ class Workspace:
             if watch is not self.kept and self._has_stored_anything():
                 for call in readers:
                     add_digests(self.kept.digests, call.digests)
+
+    def _add_from_forks(self, uses: list[Use], watch: Watch) -> None:
+        """Let what a child read count for all later cells, since it may live on, unless this call wrote it."""
+        written = watch.written | {use.path for use in uses if use.is_written}
+        for use in uses:
+            if use.path not in written:
+                add_digests(self.kept.digests, use.digests)
 
     def _has_stored_anything(self) -> bool:
         """Say whether the modules' state has changed since this was last asked."""
@@ -146,7 +156,7 @@ class Workspace:
         if any(Path(folder, short_file) == Path(file) for folder in folders):
             names = [IMPORTED + short_file]
         else:
-            names = self.code.naming.names(file, self.kept.spelled)
+            names = self.code.naming.names(file, self.setting.spelled)
         add_digests(self.kept.digests, dict.fromkeys(names, digest))
         if file.endswith(".py"):
             self._module_dependencies.update(names)
@@ -212,7 +222,7 @@ def open_workspace(code: Code, token: str) -> Workspace:
             workspace = Workspace(code)
         keep_workspace(workspace)
         if token not in workspace.accounts:
-            workspace.accounts[token] = workspace.new_watch()
+            workspace.accounts[token] = Watch(workspace.setting)
             if code.computes_imports:
                 workspace.table.claim_all()
         return workspace

@@ -12,7 +12,7 @@ import pytest
 from oodsweep.plugins import current_digests, files_read
 
 HEAD = """
-import functools, glob, os, tempfile, threading, warnings
+import functools, glob, multiprocessing, os, tempfile, threading, warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 import numpy as np
@@ -37,6 +37,10 @@ READERS = {
     "in a thread of library code": """
 def f(x):
     with ThreadPoolExecutor() as pool: return x * int(pool.submit(Path.read_text, HERE / "w.txt").result())""",
+    "in a forked process": """
+def f(x):
+    with warnings.catch_warnings(action="ignore"), multiprocessing.get_context("fork").Pool(1) as pool:
+        return x * pool.apply(read)""",
     "in the background": "LATER = ThreadPoolExecutor().submit(read)\ndef f(x): return x * LATER.result()",
 }
 

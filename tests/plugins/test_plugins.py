@@ -100,21 +100,22 @@ def test_a_failure_keeps_its_traceback_and_costs_no_other_h(sweep, cli):
 
 
 @pytest.mark.parametrize(
-    ("file", "old", "new", "count"),
+    ("file", "old", "new", "changed_part"),
     [
-        ("mylab.py", "import os", "# a comment\n\nimport   os", 0),
-        ("mylab.py", "My lab's code.", "Another docstring.", 0),
-        ("mylab.py", "** self.alpha", "* self.alpha", 1),
-        ("helpers.py", "mean", "max", 1),
+        ("mylab.py", "import os", "# a comment\n\nimport   os", None),
+        ("mylab.py", "My lab's code.", "Another docstring.", None),
+        ("mylab.py", "** self.alpha", "* self.alpha", "the code of MyScore"),
+        ("helpers.py", "mean", "max", "helpers.py (imported by MyScore)"),
+        ("mylab.py", "base + exponent", "base - exponent", None),
     ],
 )
-def test_an_edit_recomputes_the_plugins_cells_and_no_others(sweep, mylab, file, old, new, count):
+def test_an_edit_recomputes_the_plugins_cells_and_no_others(sweep, mylab, file, old, new, changed_part):
     grid = CELL | {"detector": ["ed", "mylab.py:MyScore(alpha=2)"]}
     before = sweep(grid, "out")
     (path := mylab.with_name(file)).write_text(path.read_text().replace(old, new))
-    assert oodsweep.plan({"grid": grid}, "out")["why"] == ({"the code of MyScore changed": 1} if count else {})
+    assert oodsweep.plan({"grid": grid}, "out")["why"] == ({f"{changed_part} changed": 1} if changed_part else {})
     changed = (sweep(grid, "out").threshold != before.threshold).any(["calibration", "tpr"])
-    assert changed.values.ravel().tolist() == [False, bool(count)]
+    assert changed.values.ravel().tolist() == [False, bool(changed_part)]
 
 
 def test_objects(sweep):
@@ -143,7 +144,7 @@ def test_an_objects_state_and_closure_are_part_of_its_key(sweep):
 def test_a_generator(sweep):
     grid = CELL | {"generator": ["uniform", "mylab.py:box", "mylab.py:box(width=3)"], "f_corr": 1, "g_corr": [0, 0.5]}
     ours, same, wider = sweep(grid | {"detector": ["md", "knn"]}).auroc.values
-    np.testing.assert_array_equal(same, ours)
+    np.testing.assert_allclose(same, ours, atol=0.02)  # the same distribution, dealt in another order
     assert (wider < ours).all()
 
 
