@@ -34,9 +34,9 @@ def inner_detectors(model: Any) -> list[Any]:
     model : object
         A fitted model.
     """
-    found = {}
+    found: dict[int, Any] = {}
     level = [model]
-    seen = set()
+    seen: set[int] = set()
     for _ in range(_DEPTH):
         level = [item for item in level if id(item) not in seen]
         seen.update(map(id, level))

@@ -147,7 +147,7 @@ class Workspace:
         elif spec is None:
             self._depend_on_absence(name)
         elif spec.has_location:
-            file = getattr(spec.loader, "archive", spec.origin)
+            file = str(getattr(spec.loader, "archive", spec.origin))
             self._depend_on(name, file, _first_digest(Path(file)))
 
     def _depend_on(self, name: str, file: str, digest: str) -> None:
