@@ -1,7 +1,7 @@
 """Training rows and queries, on which detectors hang their facts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 from oodsweep._core.arrays import ALL, Chosen, Floats, Ints, blocks, is_all
 from oodsweep._core.devices import default_device
 from oodsweep._core.threads import by_rows
-from oodsweep.detectors._kernels.row_source import RowSource, as_source, lengths, unit_rows
 from oodsweep.detectors.facts import fact
+from oodsweep.detectors.row_source import RowSource, as_source, lengths, unit_rows
 
-__all__ = ["Classes", "Queries", "RowSource", "Training", "fill_scores", "lengths", "map_rows", "unit_rows"]
+__all__ = ["Classes", "Ladder", "Queries", "RowSource", "Training", "fill_scores", "lengths", "map_rows", "unit_rows"]
 
 _NO_SHIFT = np.zeros(1)
 _BLOCK_NUMBERS = 2**20
@@ -93,11 +93,6 @@ class Queries(_Rows):
         self.are_training_rows = False
         self._normalized: Queries | None = None
 
-    def __setattr__(self, name: str, value: Any) -> None:  # until draws.py passes its direction to the constructor
-        super().__setattr__(name, np.full(self.d, value, np.float64) if name == "direction" else value)
-        if name == "direction":
-            self.offsets = self.shifts[:, None] * self.direction
-
     @property
     def is_shifted(self) -> bool:
         """Whether these are anything but the rows themselves, once."""
@@ -167,6 +162,25 @@ def map_rows(score: Callable[[Floats], Floats], queries: Queries, *, size: int =
     return out
 
 
+class Ladder:
+    """Training sets that are all the first rows of one stream, so that work on the largest can serve the others.
+
+    Parameters
+    ----------
+    sizes
+        Their numbers of rows.
+
+    Attributes
+    ----------
+    found
+        What a kernel has left for the smaller ones.
+    """
+
+    def __init__(self, sizes: Iterable[int]) -> None:
+        self.sizes = sorted(sizes)
+        self.found: dict[Hashable, Any] = {}
+
+
 class Training(_Rows):
     """The rows that one model is fitted to: those of a class, or all of them.
 
@@ -180,6 +194,8 @@ class Training(_Rows):
         Each row's class number, if they are of several classes.
     device
         The torch device for the neighbour search; by default, that of this process.
+    ladder
+        The training sets of other sizes that begin with the same rows.
 
     Attributes
     ----------
@@ -194,10 +210,12 @@ class Training(_Rows):
         *,
         labels: Ints | None = None,
         device: str | None = None,
+        ladder: Ladder | None = None,
     ) -> None:
         super().__init__(rows)
         self.classes = classes
         self.labels = labels
+        self.ladder = ladder
         self.device = device or default_device()
         self.facts: dict[Hashable, Any] = {}
         self.wanted: dict[Hashable, set[Any]] = defaultdict(set)

@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 
 from oodsweep.detectors import make_detector
 from oodsweep.detectors._kernels import bounds, products
-from oodsweep.detectors._kernels.mixtures import Mixture, Pieces
 from oodsweep.detectors.measure import Fitted
+from oodsweep.detectors.mixtures import Mixture, Pieces
 from oodsweep.detectors.rows import Queries, RowSource, Training
 
 CUTS = (0, 7, 20, 30)

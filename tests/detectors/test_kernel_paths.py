@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from oodsweep import UndefinedError
-from oodsweep.detectors import make_detector
-from oodsweep.detectors._kernels import candidates, products, row_source, search
+from oodsweep.detectors import make_detector, row_source
+from oodsweep.detectors._kernels import among_training, candidates, products, search
 from oodsweep.detectors._kernels.alignments import Weighted, reserve_cosines, weighted_cosines
 from oodsweep.detectors._kernels.search import neighbours, other_neighbours, reserve_neighbours
 from oodsweep.detectors.measure import Fitted
 from oodsweep.detectors.registry import MEASURES
-from oodsweep.detectors.rows import Classes, Queries, Training
+from oodsweep.detectors.rows import Classes, Ladder, Queries, Training
 
 LABELS = [name for name in MEASURES if name not in ("irwd", "rmd", "deep_knn")] + [
     "irwd(n_proj=30)",
@@ -126,12 +126,23 @@ def test_a_subset_is_searched_once_and_alone(monkeypatch):
     rows = np.random.default_rng(0).normal(size=(300, 20))
     chosen = np.arange(0, 300, 30)
     searches = record(monkeypatch, candidates, "from_products")
-    whole = record(monkeypatch, candidates, "among_training")
+    whole = record(monkeypatch, search, "among_training")
     fitted = fit("knn(k=5, normalize=True)", Training(rows))
     np.testing.assert_allclose(fitted.own(chosen), oracles.score("knn(k=5, normalize=True)", rows, rows[chosen]))
     np.testing.assert_allclose(fitted.loo(chosen), oracles.loo("knn(k=5, normalize=True)", rows)[chosen])
     assert [queries.n for _, queries, _ in searches] == [10]
     assert not whole
+
+
+@pytest.mark.parametrize("growth", [1, 1e3])
+def test_the_largest_of_a_ladder_leaves_the_candidates_of_the_others(growth, monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(1700, 20))
+    rows[1200:] *= growth  # which changes the scale of the bounds
+    ladder = Ladder([10, 520, 600, 1200, 1700])
+    searches = record(monkeypatch, among_training, "cheapest_products")
+    for n in reversed(ladder.sizes):
+        assert_nearest(other_neighbours(Training(rows[:n], ladder=ladder), 5), among_others(rows[:n]), 5)
+    assert [train.n for train, _ in searches] == [1700, 600, 10]
 
 
 def test_every_k_shares_one_search(monkeypatch):
@@ -264,7 +275,7 @@ def test_irwd_takes_its_directions_from_the_cell_unless_a_seed_is_named():
 @pytest.mark.slow
 def test_each_cpu_model_has_a_cache_folder(tmp_path, monkeypatch):
     code = (
-        "import numba, numpy; from oodsweep.detectors import make_detector;"
+        "import numba, numpy; from oodsweep.detectors import make_detector, row_source;"
         "make_detector('ed').fit(numpy.eye(3)); print(numba.config.CACHE_DIR)"
     )
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))

@@ -4,16 +4,15 @@ Each function returns ascending keys (see `shortlists`) as (shifts, queries, cou
 below the last.
 """
 
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from oodsweep._core.arrays import Ints, blocks
-from oodsweep._core.threads import by_rows, each
+from oodsweep._core.threads import by_rows
 from oodsweep.detectors._kernels import on_device
-from oodsweep.detectors._kernels.bounds import ByDistance, Ranking, round_down, weigh
+from oodsweep.detectors._kernels.bounds import Ranking, round_down, weigh
 from oodsweep.detectors._kernels.columns import moments
 from oodsweep.detectors._kernels.products import cheapest_products, scale
 from oodsweep.detectors._kernels.shortlists import Shortlists, make_keys
@@ -64,7 +63,9 @@ def from_products(train: Training, queries: Queries, rankings: Sequence[Ranking]
     @np.errstate(all="ignore")  # a query beyond float32's range ends up unsettled
     def search(block: slice) -> list[Ints]:
         left = source.left(block)
-        shortlists = [Shortlists(shifts, len(left.rows), ranking.count, len(tiles)) for ranking in rankings]
+        shortlists = [
+            Shortlists(shifts, len(left.rows), ranking.count, is_one_tile=len(tiles) == 1) for ranking in rankings
+        ]
         for tile in tiles:
             right = source.right(tile)
             products = source.multiply(left, right)
@@ -80,38 +81,6 @@ def from_products(train: Training, queries: Queries, rankings: Sequence[Ranking]
     if len(parts) == 1:
         return parts[0]
     return [np.concatenate(keys, axis=1) for keys in zip(*parts, strict=True)]
-
-
-def among_training(train: Training, count: int) -> Ints:
-    """Return the keys of the training rows themselves. A product serves its rows and its columns, so half suffice."""
-    queries = Queries(train.source)
-    ranking = ByDistance(count)
-    if train.device:
-        return on_device.from_products(train, queries, [ranking])[0]
-    source = cheapest_products(train, queries)
-    tiles = blocks(train.n, max(TILE if source.held is not None else 4 * TILE, 2 * count))
-    shortlists = Shortlists(1, train.n, count, len(tiles))
-    locks = [threading.Lock() for _ in tiles]
-
-    def search_within(tile: slice) -> None:
-        rows = source.right(tile)
-        terms = ranking.terms(train, queries, rows, rows)
-        shortlists.start(source.multiply(rows, rows), terms.rows, terms.columns, tile.start, tile.start)
-
-    def search_between(pair: tuple[int, int]) -> None:
-        first, second = pair
-        left = source.right(tiles[first])
-        right = source.right(tiles[second])
-        terms = ranking.terms(train, queries, left, right)
-        products = source.multiply(left, right)
-        with locks[first], locks[second]:
-            shortlists.add(products, terms.rows, terms.columns, tiles[first].start, tiles[second].start, mirror=True)
-
-    pairs = [(first, first + gap) for gap in range(1, len(tiles)) for first in range(len(tiles) - gap)]
-    work = train.n**2 * (1 + train.d / 100)
-    each(search_within, tiles, work=work)
-    each(search_between, pairs, work=work)
-    return shortlists.ascending()
 
 
 def from_float64(train: Training, queries: Queries, count: int) -> Ints:

@@ -8,8 +8,8 @@ from oodsweep._core.arrays import Floats, Singles
 from oodsweep._core.compiled import compiled
 from oodsweep._core.threads import by_rows
 from oodsweep.detectors._kernels.columns import moments
-from oodsweep.detectors._kernels.mixtures import MixedProduct, Mixture, can_multiply
 from oodsweep.detectors.facts import fact
+from oodsweep.detectors.mixtures import MixedProduct, Mixture, can_multiply
 from oodsweep.detectors.rows import Queries, Training
 
 UNIT = 2.0**-24  # float32's rounding error

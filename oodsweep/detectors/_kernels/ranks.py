@@ -10,8 +10,8 @@ from oodsweep._core.arrays import Floats, Ints, blocks
 from oodsweep._core.compiled import compiled, inlined
 from oodsweep._core.threads import by_rows
 from oodsweep.detectors._kernels.columns import moments
-from oodsweep.detectors._kernels.mixtures import MixedProduct, Mixture, Pieces, can_multiply
 from oodsweep.detectors.facts import fact, query_fact
+from oodsweep.detectors.mixtures import MixedProduct, Mixture, Pieces, can_multiply
 from oodsweep.detectors.rows import Queries, Training, lengths
 
 _BLOCK = 2**21  # elements that are centred, or projected, at a time

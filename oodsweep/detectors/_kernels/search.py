@@ -11,6 +11,7 @@ import numpy as np
 
 from oodsweep._core.arrays import ALL, Bools, Chosen, Floats, Ints, blocks, is_all
 from oodsweep.detectors._kernels import candidates
+from oodsweep.detectors._kernels.among_training import among_training
 from oodsweep.detectors._kernels.bounds import ByDistance, Ranking
 from oodsweep.detectors._kernels.copies import copies
 from oodsweep.detectors._kernels.exact import Nearest, nearest_candidates, with_copies
@@ -125,7 +126,7 @@ def _own_table(train: Training, k: int) -> Neighbours:
     if candidates.suits_tree(train.n, train.d):
         keys = candidates.from_tree(train, queries, count)
     else:
-        keys = candidates.among_training(train, count)
+        keys = among_training(train, count)
     distance, rows = _rooted(_settle(train, queries, keys, k, np.arange(train.n)))
     return Neighbours(distance[0], rows[0])
 

@@ -39,12 +39,12 @@ class Shortlists:
     ----------
     shifts, queries, count
         The shape of the result.
-    tiles
-        How many tiles a query will see. The first must have at least `count` columns.
+    is_one_tile
+        Whether a query will see only its first tile, which must in any case have at least `count` columns.
     """
 
-    def __init__(self, shifts: int, queries: int, count: int, tiles: int) -> None:
-        spare = 8 + count // 2 if tiles > 1 else 0
+    def __init__(self, shifts: int, queries: int, count: int, *, is_one_tile: bool) -> None:
+        spare = 0 if is_one_tile else 8 + count // 2
         self.count = count
         self.keys = np.empty((shifts, queries, count + spare), np.int64)
         self.keys[..., count:] = _EMPTY
@@ -60,6 +60,10 @@ class Shortlists:
     ) -> None:
         """Take in a further tile; with `mirror`, its columns are queries too, and its rows their candidates."""
         _scan(products, row_terms, column_terms, row, column, mirror, self.count, self.keys, self.sizes, self.limits)
+
+    def first(self, queries: int) -> Ints:
+        """Return the ascending keys of the first so many `queries`, as they are now."""
+        return np.sort(self.keys[:, :queries])[..., : self.count].copy()
 
     def ascending(self) -> Ints:
         """Return the keys, as (shifts, queries, count). No row that is left out has a bound below the last."""

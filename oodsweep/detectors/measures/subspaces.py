@@ -9,8 +9,8 @@ from annotated_types import Ge
 from oodsweep._core.arrays import Floats
 from oodsweep.detectors._kernels.columns import moments
 from oodsweep.detectors._kernels.principal import principal_directions, residual_lengths
-from oodsweep.detectors._kernels.row_source import HELD_NUMBERS
 from oodsweep.detectors.measure import FLOP, FOLDS, Measure, Size, Work
+from oodsweep.detectors.row_source import HELD_NUMBERS
 from oodsweep.detectors.rows import Queries, Training, lengths, map_rows
 from oodsweep.errors import UndefinedError
 

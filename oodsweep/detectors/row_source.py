@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oodsweep._core.arrays import ALL, Chosen, Floats, Ints, is_all
-from oodsweep.detectors._kernels.mixtures import Mixture
+from oodsweep.detectors.mixtures import Mixture
 
 HELD_NUMBERS = 2**25
 """Up to this many are converted once and held; more are converted each time that a block is read."""
