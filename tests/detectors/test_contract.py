@@ -13,8 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from oodsweep import UndefinedError
 from oodsweep._core import threads
-from oodsweep.detectors import make_detector
-from oodsweep.detectors._kernels import row_source
+from oodsweep.detectors import make_detector, row_source
 from oodsweep.detectors.measure import Fitted
 from oodsweep.detectors.registry import MEASURES
 from oodsweep.detectors.rows import Queries, Training

@@ -15,8 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from oodsweep import InputError, UndefinedError
 from oodsweep._core import threads
-from oodsweep.detectors import SHE, Energy, MaxLogit, OpenSetClassifier, coordinate_quantile, make_detector
-from oodsweep.detectors._kernels import row_source
+from oodsweep.detectors import SHE, Energy, MaxLogit, OpenSetClassifier, coordinate_quantile, make_detector, row_source
 from oodsweep.detectors.registry import HEAD_MEASURES
 from oodsweep.detectors.rows import Training
 
