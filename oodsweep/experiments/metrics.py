@@ -59,17 +59,30 @@ def detection_metrics(known: Floats, unknown: Floats, thresholds: Floats) -> dic
 
 
 @inlined
+def _can_cut(ascending: Floats, place: int, tie: float) -> bool:
+    """Say whether a threshold can pass just below the score at a place."""
+    return 0 < place < len(ascending) and ascending[place] - ascending[place - 1] > tie * abs(ascending[place])
+
+
+@inlined
 def _trace_curve(known: Floats, unknown: Floats, tie: float, ins: Floats, outs: Floats) -> int:
     """Count the known and the unknown rows that each distinct threshold accepts; return the number of thresholds.
 
-    The first accepts none. Which score comes next cannot be predicted, so the loop adds truth values and does not
-    branch on them. Unsigned indices spare Numba's test for negative ones.
+    The first accepts none. Known rows below all unknown ones make one step, and so do unknown rows above all known
+    ones: no metric tells the thresholds within such a run apart.
     """
-    taken_in = 0
+    first_in = np.searchsorted(known, unknown[0]) - 1
+    last_out = np.searchsorted(unknown, known[-1], "right") + 1
+    taken_in = first_in if _can_cut(known, first_in, tie) else 0
+    stop_out = last_out if _can_cut(unknown, last_out, tie) else len(unknown)
     taken_out = 0
-    step = 0
+    step = int(taken_in > 0)
+    ins[step] = taken_in
+    outs[step] = 0
     previous = -np.inf
-    for _ in range(len(known) + len(unknown)):
+    # Which score comes next cannot be predicted, so the loop adds truth values and does not branch on them. Unsigned
+    # indices spare Numba's test for negative ones.
+    for _ in range(len(known) - taken_in + stop_out):
         next_in = known[np.uint64(taken_in)] if taken_in < len(known) else np.inf
         next_out = unknown[np.uint64(taken_out)] if taken_out < len(unknown) else np.inf
         score = min(next_in, next_out)
@@ -79,6 +92,9 @@ def _trace_curve(known: Floats, unknown: Floats, tie: float, ins: Floats, outs: 
         ins[np.uint64(step)] = taken_in
         outs[np.uint64(step)] = taken_out
         previous = score
+    step += stop_out < len(unknown)
+    ins[step] = len(known)
+    outs[step] = len(unknown)
     return step + 1
 
 

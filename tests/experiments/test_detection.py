@@ -108,3 +108,42 @@ def test_raw_scores_are_those_of_the_sweep(sweep):
     oracles.assert_metrics(sweep(cell, settings=SETTINGS).squeeze(), raw.known.values, raw.unknown.values, calibrations)
     with pytest.raises(oodsweep.InputError, match="one value for h"):
         oodsweep.scores(**cell | {"h": [1, 2]})
+
+
+def test_reordering_or_removing_settings_recomputes_nothing(sweep, tmp_path):
+    grid = {"n": 30, "d": 4, "h": [1, 2], "detector": ["ed", "knn"]}
+    sweep(grid, tmp_path / "out", settings=SETTINGS)
+    fewer = {"n_test": 40, "calibration": ["validation", "train"], "tpr": 0.99, "quantiles": [0.5, 0]}
+    assert oodsweep.plan({"grid": grid, "settings": fewer}, tmp_path / "out")["to_compute"] == 0
+    resumed = sweep(grid, tmp_path / "out", settings=fewer)
+    xr.testing.assert_equal(numbers(resumed), numbers(sweep(grid, settings=fewer)))
+    for change in ({"n_test": 41}, {"tpr": 0.9}):
+        assert oodsweep.plan({"grid": grid, "settings": fewer | change}, tmp_path / "out")["to_compute"] == 4
+
+
+def test_thresholds_accept_their_share_of_few_rows(sweep):
+    settings = {"n_test": 25, "calibration": ["loo", "validation"], "tpr": 0.95}
+    ds = sweep({"n": 25, "d": 3, "h": 1, "seed": range(400), "detector": "ed"}, settings=settings)
+    np.testing.assert_allclose(ds.sensitivity.mean("seed").squeeze(), 0.95, atol=0.01)  # the linear rule gives 0.916
+
+
+def test_irwd_takes_its_directions_from_the_cells_seed(sweep):
+    ds = sweep({"n": 30, "d": 4, "h": 2, "seed": 7, "detector": "irwd(n_proj=5)"}, settings={"n_test": 40})
+    rng = np.random.default_rng(7)
+    train, known = (rng.standard_normal((n, 4)) for n in (30, 40))
+    directions = np.random.default_rng([1000003, 7]).standard_normal((5, 4))
+    below = ((train @ directions.T)[:, None] <= known @ directions.T).sum(axis=0)
+    scores = -np.minimum(below, 30 - below).mean(axis=1) / 30
+    found = ds.score_quantile.sel(split="known").squeeze()
+    np.testing.assert_allclose(found, np.quantile(scores, ds["quantile"].values), atol=1e-12)
+
+
+def test_each_detector_has_its_own_seconds(sweep):
+    seconds = sweep({"n": 30, "d": 4, "h": [1, 2], "detector": ["ed", "sed", "abof"]}).seconds.squeeze()
+    assert len(set(seconds.sel(h=1).values)) == 3
+    np.testing.assert_array_equal(seconds.sel(h=1), seconds.sel(h=2))
+
+
+def test_a_detector_that_needs_a_head_is_refused():
+    with pytest.raises(oodsweep.InputError, match='experiment = "features"'):
+        oodsweep.plan({"grid": {"n": 30, "d": 4, "h": 1, "detector": "energy"}})

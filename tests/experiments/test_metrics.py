@@ -30,3 +30,17 @@ def test_scores_that_differ_by_rounding_are_tied(known, unknown):
 @given(scores, st.lists(st.floats(0, 1), min_size=1, max_size=5))
 def test_quantiles_are_numpys(values, levels):
     np.testing.assert_allclose(quantiles(values[None], np.array(levels))[0], np.quantile(values, levels), atol=1e-14)
+
+
+@settings(max_examples=60)
+@given(st.integers(1, 200), st.integers(1, 200), st.floats(-6, 9), st.integers(0, 3))
+def test_metrics_of_scores_that_hardly_overlap(n_known, n_unknown, shift, digits):
+    rng = np.random.default_rng(n_known)
+    known = np.sort(rng.normal(size=n_known).round(digits))
+    unknown = np.sort(rng.normal([[shift], [0]], size=(2, n_unknown)).round(digits))
+    found = detection_metrics(known, unknown, np.array([[np.nan]]))
+    for row in range(2):
+        expected = oracles.ranking_metrics(known, unknown[row])
+        assert {name: found[name][row] for name in expected} == pytest.approx(expected)
+    assert found["accuracy"].shape == (2, 1, 1)
+    assert np.isnan(found["accuracy"]).all()
