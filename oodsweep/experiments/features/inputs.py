@@ -1,7 +1,7 @@
 """The first step of a cell: its training rows, and the sets of rows to score."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -71,6 +71,13 @@ class Inputs:
         self.split = split
         self.classes = list(split.classes)
         self.sets = Sets(split.known, list(split.unknown.values()), split.validation, split.validation_unknown)
+        self._family: Hashable = None
+
+    def turn_to(self, family: Hashable) -> None:
+        """Free the facts of the last family of pooled detectors, unless this is another part of the same `family`."""
+        if self._family not in (None, family):
+            self.data.forget()
+        self._family = family
 
     def serves(self, setup: Setup) -> bool:
         """Say whether these are still the inputs of a `setup`."""

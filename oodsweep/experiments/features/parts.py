@@ -18,7 +18,7 @@ from oodsweep.sweep.experiment import Cost
 
 _WHOLE_SECONDS = 0.5  # less work than this is not cut
 _SEARCHED_ROWS = 1024  # the fewest in a part, since each part reads all training rows
-_SHARED_FIT_PARTS = 4  # each worker that takes one repeats the fit
+_PRODUCT_CLASSES = 40  # the fewest in a part, if one product serves them all
 _HELD_BYTES = 2**28  # rows of up to this size are held in float64
 
 
@@ -93,7 +93,10 @@ class Workload:
             return _part_count(self._search_seconds(), most=most)
         if isinstance(measure, PluginMeasure):  # nothing is known of its speed
             return self.classes
-        most = min(self.classes, _SHARED_FIT_PARTS) if isinstance(measure, PooledMahalanobis) else self.classes
+        most = self.classes // _PRODUCT_CLASSES if shares_product(measure) else self.classes
+        if isinstance(measure, PooledMahalanobis):  # each worker repeats its fit, so no part is shorter than that
+            fit_seconds = (self.n + self.scored) * self.d * (2 * FLOP * self.d + 3e-9)
+            most = min(most, int(self._classes_seconds() / fit_seconds))
         return _part_count(self._search_seconds() + self._classes_seconds(), most=most)
 
     def _search_seconds(self) -> float:
@@ -151,6 +154,11 @@ class Workload:
         held = sum(min(_HELD_BYTES, 8 * rows * self.d) for rows in (self.n, self.scored))
         transformed = 0 if self.setup.transform.is_identity else 8 * (2 * self.n * self.sizes.features)
         return self.sizes.stored + held + transformed
+
+
+def shares_product(measure: Measure) -> bool:
+    """Say whether a `measure` scores many classes faster together than one by one."""
+    return type(measure).class_scores is not Measure.class_scores
 
 
 def _is_search(measure: Measure) -> bool:

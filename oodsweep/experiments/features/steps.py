@@ -17,12 +17,12 @@ from oodsweep.experiments.features.characteristics import CHARACTERISTICS, chara
 from oodsweep.experiments.features.evaluation import Values
 from oodsweep.experiments.features.inputs import Inputs
 from oodsweep.experiments.features.merging import merge_parts
-from oodsweep.experiments.features.parts import Part
+from oodsweep.experiments.features.parts import Part, shares_product
 from oodsweep.experiments.features.samples import Sampling, sample_count
 from oodsweep.experiments.features.scorers import ClassScorer, Rows, RowScorer
 from oodsweep.sweep.experiment import Outcome
 
-_CHUNK_NUMBERS = 2**22  # the rows and scores of the classes that are fitted at a time
+_CHUNK_NUMBERS = 2**23  # the rows and scores of the classes that are fitted at a time
 
 
 def compute_part(
@@ -97,9 +97,9 @@ def _score(inputs: Inputs, part: Part, methods: Sequence[Method], settings: Feat
         families[kin(measure)].append(measure)
     for family in families.values():
         if inputs.data.is_pooled(family[0]):
+            inputs.turn_to(kin(family[0]))
             rows = Rows.of(inputs, settings, part)
             yield from _run(inputs, {measure: RowScorer(settings, rows) for measure in family}, [None], samplings)
-            inputs.data.forget()
         else:
             rows = Rows.of(inputs, settings)
             scorers = {measure: ClassScorer(inputs, settings, rows, samplings[measure].values()) for measure in family}
@@ -126,7 +126,7 @@ def _chunks(inputs: Inputs, part: Part, family: Sequence[Measure]) -> list[range
     data = inputs.data
     classes = range(data.class_count)[part.share(data.class_count)]
     size = 1
-    if all(type(measure).class_scores is not Measure.class_scores for measure in family):
+    if all(map(shares_product, family)):
         class_numbers = data.d * data.n // data.class_count + sum(queries.n for queries in inputs.queries)
         size = _CHUNK_NUMBERS // class_numbers
     return [classes[block] for block in blocks(len(classes), size)]
