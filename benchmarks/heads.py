@@ -4,7 +4,6 @@ Ours also reads the files, calibrates, and evaluates each class. Needs the extra
 """
 
 import argparse
-import inspect
 import json
 import tempfile
 import time
@@ -12,33 +11,15 @@ from pathlib import Path
 
 import numpy as np
 from measuring import header, oodsweep, row
+from peers import PYTORCH_OOD, pytorch_ood
 from sklearn.metrics import roc_auc_score
 
 from oodsweep import open_results
 
-D, CLASSES = 512, 200
-PEERS = {  # our label: their class, what it scores, and its parameters besides the head
-    "msp": ("MaxSoftmax", "logits", {}),
-    "max_logit": ("MaxLogit", "logits", {}),
-    "entropy": ("Entropy", "logits", {}),
-    "energy": ("EnergyBased", "logits", {}),
-    "gen": ("GEN", "logits", {"M": 100}),
-    "kl_matching": ("KLMatching", "logits", {}),
-    "react": ("ReAct", "feature_maps", {"percentile": 0.9}),
-    "ash": ("ASH", "feature_maps", {"variant": "ash-b", "percentile": 0.9}),
-    "scale": ("SCALE", "feature_maps", {"percentile": 0.85}),
-    "dice": ("DICE", "features", {"p": 0.9}),
-    "vim": ("ViM", "features", {"d": D // 2}),
-    "she": ("SHE", "features", {}),
-    "nnguide": ("NNGuide", "features", {"k": 10}),
-    "fdbd": ("fDBD", "features", {}),
-    "nci": ("NCI", "features", {"alpha": 0.001}),
-    "deep_knn": ("KNN", "features", {"k": 50}),
-    "mdp": ("Mahalanobis", "features", {}),
-    "rmd": ("RMD", "features", {}),
-}
+D = 512
+CLASSES = 200
 STUDY = f"""experiment = "features"
-grid.detector = {json.dumps(list(PEERS))}
+grid.detector = {json.dumps(list(PYTORCH_OOD))}
 data.random = {{ train = "train.npz", known = "known.npz", unknown = "unknown.npz", head = "head.npz" }}
 """
 
@@ -49,26 +30,13 @@ def draw(rng, centres, count):
     return np.maximum(centres[classes] + rng.standard_normal((count, D), np.float32), 0), classes
 
 
-def race_theirs(train, classes, weight, bias, test):
+def race_theirs(train, classes, head, test):
     """Yield each detector's label, the seconds of its fitting and scoring, and its scores."""
-    import torch
-    from pytorch_ood import detector
-
-    layer = torch.nn.Linear(D, CLASSES).requires_grad_(False)
-    layer.weight[:] = torch.from_numpy(weight)
-    layer.bias[:] = torch.from_numpy(bias)
-    inputs = {"logits": layer, "features": torch.nn.Identity(), "feature_maps": lambda rows: rows[:, :, None, None]}
-    for label, (name, kind, params) in PEERS.items():
-        offered = dict.fromkeys(["model", "encoder", "backbone"]) | {"w": layer.weight, "b": layer.bias}
-        offered["head"] = torch.nn.Sequential(torch.nn.Flatten(), layer) if kind == "feature_maps" else layer
-        accepted = inspect.signature(getattr(detector, name)).parameters
+    pytorch_ood("msp", train, classes, head)  # its imports are not timed
+    for label in PYTORCH_OOD:
         start = time.perf_counter()
-        peer = getattr(detector, name)(**{key: offered[key] for key in accepted if key in offered}, **params)
-        if peer.requires_fit:
-            getattr(peer, f"fit_{kind}")(inputs[kind](torch.from_numpy(train)), torch.from_numpy(classes))
-        predict = getattr(peer, f"predict_{kind}")
-        scores = torch.cat([predict(inputs[kind](batch)) for batch in torch.from_numpy(test).split(1000)])
-        yield label, time.perf_counter() - start, scores.numpy()
+        scores = pytorch_ood(label, train, classes, head)(test)
+        yield label, time.perf_counter() - start, scores
 
 
 def write_study(folder, rows):
@@ -85,7 +53,7 @@ def write_study(folder, rows):
     np.savez(folder / "unknown", unknown)
     np.savez(folder / "head", weight=weight, bias=bias)
     (folder / "study.toml").write_text(STUDY)
-    return train, classes, weight, bias, np.concatenate([known, unknown])
+    return train, classes, (weight, bias), np.concatenate([known, unknown])
 
 
 def main(folder, rows):

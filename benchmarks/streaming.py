@@ -9,7 +9,9 @@ from measuring import header, oodsweep, row
 
 from oodsweep import open_results, plan
 
-D, CLASSES, BLOCK = 512, 1000, 10_000
+D = 512
+CLASSES = 1000
+BLOCK = 10_000
 STUDY = """experiment = "features"
 grid.detector = ["deep_knn", "vim", "mdp"]
 settings.calibration_rows = {calibration_rows}

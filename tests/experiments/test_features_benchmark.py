@@ -140,7 +140,7 @@ def test_transforms_are_fitted_on_the_known_training_rows_alone(sweep):
         "standardize": StandardScaler().fit(X).transform,
         "l2": Normalizer().transform,
         "pca(4)": PCA(4, svd_solver="full").fit(X).transform,
-        "random_projection(5)": GaussianRandomProjection(5, random_state=2).fit(X).transform,
+        "random_projection(dim=5)": GaussianRandomProjection(5, random_state=2).fit(X).transform,
         "sklearn.discriminant_analysis:LinearDiscriminantAnalysis": LinearDiscriminantAnalysis().fit(X, Y).transform,
         "lab.py:Shuffle(keep=3)": lambda rows: rows[:, 2:5],
     }
@@ -151,6 +151,26 @@ def test_transforms_are_fitted_on_the_known_training_rows_alone(sweep):
         oracles.assert_metrics(cell, known, unknown, {"train": own}, prefix="overall_")
         assert cell.n_features == transform(X).shape[1]
         assert cell.class_variance[0] == pytest.approx(transform(X[Y == 0]).var(axis=0).mean())
+
+
+def test_a_bare_name_excludes_a_transforms_variants():
+    grid = {"detector": "ed", "transform": ["l2", "pca(3)", "pca(dim=4)"]}
+    assert oodsweep.plan({"grid": grid, "exclude": [{"transform": "pca"}], **tables()})["excluded"] == 2
+
+
+def test_a_detector_that_lacks_its_head_does_not_stop_those_that_share_its_search(sweep):
+    ds = sweep({"detector": ["nnguide", "deep_knn"]}, **tables()).squeeze()
+    assert ds.status.values.tolist() == ["undefined", "done"]
+
+
+def test_a_head_of_other_classes_scores_but_does_not_classify(sweep):
+    weight = np.random.default_rng(0).normal(size=(30, 12))
+    np.savez("head.npz", weight=weight, bias=np.zeros(30))
+    cell = sweep({"detector": "max_logit"}, "out", **tables(head="head.npz")).squeeze()
+    expected = [-(rows @ weight.T).max(axis=1) for rows in (KNOWN_ROWS, HELD_OUT)]
+    assert cell.overall_auroc.item() == pytest.approx(auroc(*expected))
+    assert cell.id_accuracy.item() == pytest.approx(np.mean(cdist(KNOWN_ROWS, MEANS).argmin(axis=1) == KNOWN_LABELS))
+    np.testing.assert_allclose(oodsweep.fitted("out", calibration="train").outlierness(HELD_OUT), expected[1])
 
 
 def test_the_width_of_pca_is_an_axis_and_agrees_with_a_pipeline(sweep):

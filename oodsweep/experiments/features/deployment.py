@@ -21,7 +21,8 @@ from oodsweep.experiments.features.inputs import Inputs
 from oodsweep.experiments.features.row_scores import choose_cell, overall_thresholds
 from oodsweep.experiments.features.samples import flatten_samples, sample_count
 from oodsweep.experiments.features.transformed import TransformedDetector
-from oodsweep.sweep.cell import find_cell, stored_scores
+from oodsweep.results.store.scores import stored_scores
+from oodsweep.sweep.cell import find_cell
 
 __all__ = ["fitted"]
 

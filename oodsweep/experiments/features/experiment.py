@@ -41,7 +41,7 @@ class FeaturesExperiment(Experiment):
         self.variables = VARIABLES
         self._base = base
         self._detectors = Detectors(base)
-        self._transformers: list[Plugin] = []
+        self._transformers: set[Plugin] = set()
         self._data = table(study.get("data", {}), "[data]")
         self._spelling = {fold(name): name for name in study.get("data", {})}
         self._representations: dict[str, Representation] = {}
@@ -120,7 +120,7 @@ class FeaturesExperiment(Experiment):
         if transform.plugin:
             plugins = (transform.plugin,)
             context |= transform.plugin.context
-            self._transformers.append(transform.plugin)
+            self._transformers.add(transform.plugin)
         size = (found.digests, found.held_out, transform, n)
         return Resolved(params, context, setup, size, plugins=plugins)
 
@@ -142,7 +142,7 @@ class FeaturesExperiment(Experiment):
 
     def parts(self, group: Setup, member: Method) -> Sequence[str]:
         workload = Workload(group, self.settings)
-        return [] if workload.is_small(member.measure) else [part.name for part in workload.parts(member.measure)]
+        return [] if workload.stays_whole(member.measure) else [part.name for part in workload.parts(member.measure)]
 
     def part_cost(self, group: Setup, part: str, members: Sequence[Method]) -> Cost:
         return Workload(group, self.settings).cost(Part.named(part), [member.measure for member in members])

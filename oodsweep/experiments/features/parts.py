@@ -6,7 +6,8 @@ from the size of the data and the kind of detector alone, so that detectors whic
 
 import math
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from oodsweep.detectors.measure import FLOP, Measure, Size
 from oodsweep.detectors.measures.mahalanobis import PooledMahalanobis
@@ -17,21 +18,23 @@ from oodsweep.experiments.scoring import scoring_cost
 from oodsweep.sweep.experiment import Cost
 
 _WHOLE_SECONDS = 0.5  # less work than this is not cut
-_SEARCHED_ROWS = 1024  # the fewest in a part, since each part reads all training rows
+_SEARCHED_ROWS = 2048  # the fewest in a part, since each part reads all training rows
 _PRODUCT_CLASSES = 40  # the fewest in a part, if one product serves them all
+_MOST_PARTS = 256  # a part of classes keeps a score for every row, and the merge reads them all
 _HELD_BYTES = 2**28  # rows of up to this size are held in float64
 
 
-class Part(NamedTuple):
+@dataclass(frozen=True, order=True)
+class Part:
     """Block `number`, from 0, of the `count` blocks of one step of a cell.
 
     The step "scores" is the detector's. The others are the same for all detectors, whose cells take them together:
     "characteristics" describes the classes, and "head" classifies the known rows.
     """
 
-    step: Literal["characteristics", "head", "scores"]
+    step: str
     number: int = 0
-    count: int = 1  # type: ignore[assignment]
+    count: int = 1
 
     @property
     def name(self) -> str:
@@ -46,7 +49,7 @@ class Part(NamedTuple):
     def named(cls, name: str) -> "Part":
         """Undo `name`."""
         step, number, _, count = name.split()
-        return cls(step, int(number) - 1, int(count))  # type: ignore[arg-type]
+        return cls(step, int(number) - 1, int(count))
 
     def share(self, length: int) -> slice:
         """Return its block of `length` things. That may be empty."""
@@ -77,22 +80,30 @@ class Workload:
             "head": int(self.setup.representation.head is not None),
             "scores": self._scoring_parts(measure),
         }
-        return [Part(step, number, count) for step, count in counts.items() for number in range(count)]  # type: ignore[arg-type]
+        return [Part(step, number, count) for step, count in counts.items() for number in range(count)]
 
-    def is_small(self, measure: Measure) -> bool:
-        """Say whether the cell of a `measure` is best computed whole."""
+    def stays_whole(self, measure: Measure) -> bool:
+        """Say whether the cell of a `measure` is computed without parts."""
+        if self.setup.transform.plugin:  # fitted by several workers, it might map their parts differently
+            return True
         shared = self._characteristics_seconds() + self._search_seconds() + self._classes_seconds()
         return shared < _WHOLE_SECONDS and self._scoring_parts(measure) == 1
 
     def _is_pooled(self, measure: Measure) -> bool:
         return self.classes == 1 or not measure.per_class
 
+    def _is_search(self, measure: Measure) -> bool:
+        """Say whether a pooled measure has next to no fit, so that cutting it by rows repeats nothing."""
+        if isinstance(measure, PluginMeasure) or (measure.uses_head and self.setup.representation.head == "probe"):
+            return False
+        return measure.name in ("knn", "deep_knn", "nnguide")
+
     def _scoring_parts(self, measure: Measure) -> int:
         if self._is_pooled(measure):
-            most = self.scored // _SEARCHED_ROWS if _is_search(measure) else 1
+            most = self.scored // _SEARCHED_ROWS if self._is_search(measure) else 1
             return _part_count(self._search_seconds(), most=most)
         if isinstance(measure, PluginMeasure):  # nothing is known of its speed
-            return self.classes
+            return min(self.classes, _MOST_PARTS)
         most = self.classes // _PRODUCT_CLASSES if shares_product(measure) else self.classes
         if isinstance(measure, PooledMahalanobis):  # each worker repeats its fit, so no part is shorter than that
             fit_seconds = (self.n + self.scored) * self.d * (2 * FLOP * self.d + 3e-9)
@@ -127,7 +138,7 @@ class Workload:
 
     def _scoring_cost(self, measures: set[Measure], count: int) -> Cost:
         pooled = {measure for measure in measures if self._is_pooled(measure)}
-        searches = {measure for measure in pooled if _is_search(measure)}
+        searches = {measure for measure in pooled if self._is_search(measure)}
         each = scoring_cost(measures - pooled, self._class_size())
         costs = [
             Cost(each.seconds * self.classes / count, 2 * each.bytes),
@@ -161,13 +172,8 @@ def shares_product(measure: Measure) -> bool:
     return type(measure).class_scores is not Measure.class_scores
 
 
-def _is_search(measure: Measure) -> bool:
-    """Say whether a pooled measure has next to no fit, so that cutting it by rows repeats nothing."""
-    return not isinstance(measure, PluginMeasure) and measure.name in ("knn", "deep_knn", "nnguide")
-
-
 def _part_count(seconds: float, *, most: int) -> int:
     """Choose how many parts share some work. With more work they grow in both number and length."""
     if seconds < _WHOLE_SECONDS:
         return 1
-    return max(1, min(most, round(8 * math.sqrt(seconds))))
+    return max(1, min(most, _MOST_PARTS, round(8 * math.sqrt(seconds))))

@@ -10,7 +10,7 @@ import xarray as xr
 from oodsweep.errors import InputError, UndefinedError
 from oodsweep.results._slices import one_cell, select
 from oodsweep.results.store.reading import open_results
-from oodsweep.sweep.cell import stored_scores
+from oodsweep.results.store.scores import stored_scores
 
 __all__ = ["scores"]
 

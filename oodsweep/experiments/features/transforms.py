@@ -11,7 +11,7 @@ import numpy as np
 from annotated_types import Interval
 
 from oodsweep._core.arrays import ALL, Floats, blocks
-from oodsweep._core.parsing import Label, check_value, parse_label, table
+from oodsweep._core.parsing import check_value, parse_label, table
 from oodsweep.detectors.model import TrainingData
 from oodsweep.detectors.rows import RowSource
 from oodsweep.errors import InputError, UndefinedError, unknown_name
@@ -130,10 +130,10 @@ class FittedTransform(NamedTuple):
 def parse_transform(given: Any, base: Path) -> Choice:
     """Read a value of the axis: a label, or a transformer. `given` files are relative to `base`."""
     if isinstance(given, str):
-        given = parse_label(given, positional=() if ":" in given else ("dim",))
-    if isinstance(given, Label) and not given.source:
-        return _parse_built_in(given)
-    if not isinstance(given, Label) and not hasattr(given, "fit"):
+        if ":" not in given:
+            return _parse_built_in(given)
+        given = parse_label(given)
+    elif not hasattr(given, "fit"):
         raise InputError(f'a transform is a label in quotes, such as "pca(64)", or a transformer, not {given!r:.60}')
     label, plugin = find_plugin(given, base)
     target = plugin.load()
@@ -142,7 +142,8 @@ def parse_transform(given: Any, base: Path) -> Choice:
     return Choice(label, Transform(plugin.name, plugin=plugin))
 
 
-def _parse_built_in(label: Label) -> Choice:
+def _parse_built_in(text: str) -> Choice:
+    label = parse_label(text, positional=("dim",))
     if label.name not in _TAKES_DIM:
         raise unknown_name("transform", label.name, _TAKES_DIM)
     params = table(label.params, label.name, ["dim"] if _TAKES_DIM[label.name] else [])
@@ -151,4 +152,4 @@ def _parse_built_in(label: Label) -> Choice:
     if not params:
         raise InputError(f"{label.name} needs a width, as in {label.name}(64)")
     dim = check_value(f"{label.name}: dim", params["dim"], _Dim)
-    return Choice(f"{label.name}({dim})", Transform(label.name, dim))
+    return Choice(f"{label.name}(dim={dim})" if "=" in text else f"{label.name}({dim})", Transform(label.name, dim))
