@@ -158,7 +158,10 @@ def detectors() -> None:
 
     for signature, summary in catalogue():
         print(f"{signature}\n    {summary}")
-    print("\nEach also takes normalize=True, which scales rows to unit length first.")
+    print(
+        "\nEach also takes normalize=True, which scales rows to unit length first, and per_class=False, which fits all"
+        " classes as one. Those from msp on need a classifier's head."
+    )
 
 
 def _print_driver(found: dict[str, Any]) -> None:

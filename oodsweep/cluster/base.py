@@ -90,7 +90,8 @@ class RunningCluster(ABC):
     ----------
     client : Client
     owns_workers : bool
-        Whether the run started the workers, each under a nanny, and so may kill one to have it replaced.
+        Whether the run started the workers, each under a nanny and with `oodsweep.cluster.private` preloaded. Only then
+        may it call them directly, and kill one to have it replaced.
     """
 
     client: "Client"

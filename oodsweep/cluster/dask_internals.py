@@ -4,6 +4,7 @@
 """
 
 import asyncio
+import pickle
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
@@ -116,6 +117,67 @@ def call_beside_tasks(
         return answers[worker]
 
     return _in_background(client, result())
+
+
+class DirectCalls:
+    """Calls that go straight to workers, at a fraction of a task's cost to the driver and the scheduler.
+
+    Parameters
+    ----------
+    client : Client
+        Of a cluster whose workers `accept_direct_calls`. Its certificate admits the calls.
+    """
+
+    def __init__(self, client: "Client") -> None:
+        from distributed.core import ConnectionPool
+
+        self._client = client
+        self._pool = ConnectionPool(limit=2**30, connection_args=client.connection_args)
+        client.sync(self._pool.start)
+
+    def call(self, worker: str, function: Callable[..., T], *arguments: Any) -> "Future[T]":
+        """Have a `worker` call a `function` with some `arguments`; return what `call_on_worker` would."""
+        from distributed.protocol import to_serialize
+
+        request = to_serialize(pickle.dumps((function, arguments), pickle.HIGHEST_PROTOCOL))
+
+        async def result() -> T:
+            try:
+                response = await self._pool(worker).oodsweep_call(request=request)
+            except OSError as error:
+                raise ConnectionError(f"{worker} has gone") from error
+            value, raised = pickle.loads(response["answer"])
+            if raised:
+                raise value
+            return value
+
+        return _in_background(self._client, result())
+
+    def forget(self, worker: str) -> None:
+        """Close the connections to a `worker` that has gone."""
+        self._client.loop.add_callback(self._pool.remove, worker)
+
+    def close(self) -> None:
+        """Close all connections."""
+        self._client.sync(self._pool.close)
+
+
+def accept_direct_calls(worker: "Worker") -> None:
+    """Let a `worker` answer `DirectCalls`."""
+    import cloudpickle
+    from distributed.protocol import to_serialize
+
+    def answer(request: bytes) -> bytes:
+        try:
+            function, arguments = pickle.loads(request)
+            return pickle.dumps((function(*arguments), False), pickle.HIGHEST_PROTOCOL)
+        except Exception as error:
+            return cloudpickle.dumps((error, True))
+
+    async def handle(request: bytes) -> dict[str, Any]:
+        return {"answer": to_serialize(await asyncio.wrap_future(worker.executor.submit(answer, request)))}
+
+    worker.handlers["oodsweep_call"] = handle
 
 
 def _in_background(client: "Client", coroutine: Coroutine[Any, Any, T]) -> "Future[T]":

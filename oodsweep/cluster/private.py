@@ -10,7 +10,7 @@ from typing import Any
 import psutil
 from distributed import Nanny, Worker
 
-from oodsweep.cluster.dask_internals import close_http, worker_pid
+from oodsweep.cluster.dask_internals import accept_direct_calls, close_http, worker_pid
 from oodsweep.cluster.limits import keep_socket_paths_short, raise_open_file_limit
 
 DASK_CONFIG: dict[str, Any] = {
@@ -40,6 +40,7 @@ def dask_setup(server: Nanny | Worker) -> None:
         raise_open_file_limit()
         return
     close_http(server)
+    accept_direct_calls(server)
     _lead_process_group()
     multiprocessing.set_start_method(None, force=True)  # cells get the platform's default, as a script does
 

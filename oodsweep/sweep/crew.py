@@ -18,7 +18,7 @@ from typing import Any
 from oodsweep._core.digests import own_code
 from oodsweep.cluster import gpus
 from oodsweep.cluster.base import Node, RunningCluster
-from oodsweep.cluster.dask_internals import call_beside_tasks, call_on_worker
+from oodsweep.cluster.dask_internals import DirectCalls, call_beside_tasks, call_on_worker
 from oodsweep.cluster.private import kill_worker
 from oodsweep.errors import InputError, RunError
 from oodsweep.sweep import worker as remote
@@ -79,6 +79,7 @@ class Crew:
         self._introduction = (experiment, experiment.environment())
         self._devices = gpus.device_names(gpu_count)
         self._packer = Packer()
+        self._direct = DirectCalls(cluster.client) if cluster.owns_workers else None
         self._workers: dict[str, _Worker] = {}
         self._joining: dict[Future[None], str] = {}
         self._answered: queue.SimpleQueue[tuple[_Worker, Future[Any]]] = queue.SimpleQueue()
@@ -92,6 +93,8 @@ class Crew:
         live = {address: node.machine or node.name for node in nodes for address in node.workers}
         for address in self._workers.keys() - live.keys():
             self._workers.pop(address).cancel_calls()
+            if self._direct:
+                self._direct.forget(address)
         for address in sorted(live.keys() - self._workers.keys()):
             ranks = {worker.rank for worker in self._workers.values() if worker.machine == live[address]}
             free_rank = next(rank for rank in itertools.count() if rank not in ranks)
@@ -133,7 +136,10 @@ class Crew:
     def call(self, address: str, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         """Have the worker at an `address` call a `function` with some `arguments`; `answers` will yield the future."""
         worker = self._workers[address]
-        future = call_on_worker(self._cluster.client, address, function, *arguments)
+        if self._direct:
+            future = self._direct.call(address, function, *arguments)
+        else:  # as a task, which takes its turn with the others' on that cluster
+            future = call_on_worker(self._cluster.client, address, function, *arguments)
         worker.calls[future] = time.monotonic()
         future.add_done_callback(lambda done: self._answered.put((worker, done)))
         return future
@@ -224,6 +230,8 @@ class Crew:
                 unanswered.cancel()
         for worker in self._workers.values():
             worker.cancel_calls()
+        if self._direct:
+            self._direct.close()
 
 
 def _log_if_killed(address: str, inquiry: Future[bool]) -> None:

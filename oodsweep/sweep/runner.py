@@ -98,14 +98,15 @@ class Runner:
         error = ConnectionError() if answer.cancelled() else answer.exception()
         if error is None:
             self._reply(call, answer.result())
-        elif isinstance(error, ConnectionError):
+            return
+        if isinstance(error, ConnectionError):
             self._missed[flight] = time.monotonic()
         elif isinstance(error, UnknownRunError):
             self._scheduler.lose(flight, Loss.TAKEN_AWAY)
-            if self._crew.is_alive(flight.worker):
-                self._crew.introduce(flight.worker)
         else:
             raise RunError(f"the worker {flight.worker} cannot run this study: {error!r}") from error
+        if self._crew.is_alive(flight.worker):  # or not yet known to be dead: no cell may go there until it answers
+            self._crew.introduce(flight.worker)
 
     def _reply(self, call: _Call, report: Report) -> None:
         flight = call.flight
