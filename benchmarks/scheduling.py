@@ -66,9 +66,8 @@ def simulated(_, small):
     seconds = 0.05 * 100 ** np.random.default_rng(0).random((1, CELLS_FOR_EACH_WORKER * workers))
     header("simulated workers", "cells", "order", "busy")
     for order, times in {"shuffled": seconds, "the slowest last": np.sort(seconds)}.items():
-        row(
-            f"{workers:,}", f"{seconds.size:,}", order, f"{Simulation(BlindFunction(1), times, workers).busy_share:.1%}"
-        )
+        share = Simulation(BlindFunction(1), times, workers).busy_share
+        row(f"{workers:,}", f"{seconds.size:,}", order, f"{share:.1%}")
 
 
 def instant(folder, small):

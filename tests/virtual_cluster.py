@@ -14,7 +14,7 @@ from oodsweep.cluster.base import Capacity, Loss, Node
 from oodsweep.results.store.blocks import Computed
 from oodsweep.results.store.schema import Variable
 from oodsweep.results.store.states import read_states
-from oodsweep.sweep.axes import Axis, Choice
+from oodsweep.sweep.axes import number_axis
 from oodsweep.sweep.experiment import Cost, Experiment, Resolved
 from oodsweep.sweep.grid import expand
 from oodsweep.sweep.messages import Cells, Report, Result
@@ -41,7 +41,7 @@ class Blind(Experiment):
         self.bytes = bytes
 
     def axes(self):
-        return dict.fromkeys("gm", Axis(lambda value: Choice(value, value)))
+        return {name: number_axis(name, int) for name in "gm"}
 
     def group(self, point):
         return Resolved(point, {}, point["g"], kin=self.kin_size and 1 + point["g"] // self.kin_size)

@@ -57,6 +57,17 @@ def retire_nannies(cluster: "LocalCluster") -> list[int]:
     return [pid for pid in map(worker_pid, running) if pid]
 
 
+def replace_closed_nannies(cluster: "LocalCluster") -> None:
+    """Start a nanny for each of a `cluster` that has given up, as one does if its first worker dies very young."""
+    from distributed.core import Status
+
+    closed = [name for name, nanny in list(cluster.workers.items()) if nanny.status in (Status.closed, Status.failed)]
+    for name in closed:
+        del cluster.workers[name]
+    if closed:
+        cluster.scale(len(cluster.worker_spec))
+
+
 def worker_pid(nanny: "Nanny") -> int | None:
     """Return the process id of the worker of a `nanny`, if it has one."""
     return nanny.pid

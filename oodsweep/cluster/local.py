@@ -112,6 +112,7 @@ class _RunningLocal(RunningCluster):
         self._last_seen = time.monotonic()
 
     def nodes(self) -> list[Node]:
+        dask_internals.replace_closed_nannies(self._cluster)
         workers = tuple(dask_internals.worker_names(self._cluster))
         if workers:
             self._last_seen = time.monotonic()

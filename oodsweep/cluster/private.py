@@ -2,22 +2,29 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 from contextlib import suppress
+from multiprocessing.reduction import ForkingPickler
+from types import FunctionType
 from typing import Any
 
+import cloudpickle
 import psutil
 from distributed import Nanny, Worker
 
 from oodsweep.cluster.dask_internals import accept_direct_calls, close_http, worker_pid
 from oodsweep.cluster.limits import keep_socket_paths_short, raise_open_file_limit
+from oodsweep.plugins.fingerprints import is_importable
 
 DASK_CONFIG: dict[str, Any] = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     # A call that holds the GIL for minutes is not a dead worker.
     "distributed.scheduler.worker-ttl": None,
+    # Dask would close a nanny that, so long after one worker's death, happens to be replacing another.
+    "distributed.deploy.lost-worker-timeout": "1000 days",
     "distributed.scheduler.work-stealing": False,
     "distributed.scheduler.active-memory-manager.start": False,
     # Pausing or spilling cannot free NumPy's memory; the runner never starts more than fits.
@@ -42,7 +49,16 @@ def dask_setup(server: Nanny | Worker) -> None:
     close_http(server)
     accept_direct_calls(server)
     _lead_process_group()
-    multiprocessing.set_start_method(None, force=True)  # cells get the platform's default, as a script does
+    # Cells get multiprocessing as a script does: the platform's way to start, and any of their own functions.
+    multiprocessing.set_start_method(None, force=True)
+    ForkingPickler.reducer_override = _reduce_by_value  # type: ignore[method-assign, assignment]
+
+
+def _reduce_by_value(_: ForkingPickler, value: Any) -> Any:
+    """Pickle a function or a class that came from the driver's script or notebook, and so has no module here."""
+    if isinstance(value, FunctionType | type) and not is_importable(value):
+        return pickle.loads, (cloudpickle.dumps(value),)
+    return NotImplemented
 
 
 def _lead_process_group() -> None:

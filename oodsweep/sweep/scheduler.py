@@ -17,7 +17,7 @@ from oodsweep.sweep.planner import Plan
 from oodsweep.sweep.retries import Retries
 from oodsweep.sweep.tasks import Task, count_cells
 
-_REPORTS_A_SECOND = 200  # that the driver can take
+_REPORTS_A_SECOND = 500  # that the driver can take
 _LONGEST_WAIT = 5.0  # for a report on a lone cell, whose end is reported at once anyway
 _WORTH_MOVING = 0.3  # seconds of work; less is done before another worker could start on it
 _NEW_JOB_SECONDS = 3.0  # for which a job counts as whole

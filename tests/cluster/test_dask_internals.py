@@ -5,6 +5,7 @@ import logging
 import operator
 import os
 import socket
+from contextlib import closing
 from pathlib import Path
 
 import dask
@@ -31,6 +32,18 @@ def test_a_call_returns_a_result_or_raises_and_leaves_nothing_behind(threads):
     wait_for(lambda: not threads.cluster.scheduler.tasks)
 
 
+def test_a_direct_call_returns_or_raises_and_tells_a_death_from_an_error(tmp_path):
+    with Local(workers=1).start(tmp_path, 1) as running, closing(dask_internals.DirectCalls(running.client)) as direct:
+        (worker,) = wait_for(lambda: running.nodes()[0].workers)
+        assert direct.call(worker, bytes, bytes(11_000_000)).result(PATIENCE) == bytes(11_000_000)
+        with pytest.raises(FileNotFoundError):
+            direct.call(worker, os.stat, tmp_path / "nothing").result(PATIENCE)
+        with pytest.raises(ConnectionError):
+            direct.call(worker, os._exit, 1).result(PATIENCE)
+        direct.forget(worker)
+        wait_for(lambda: running.nodes()[0].workers not in [(), (worker,)])
+
+
 def test_a_nanny_knows_its_worker_and_can_be_told_to_start_no_other(tmp_path):
     with Local(workers=1).start(tmp_path, 1) as running:
         client = running.client
@@ -44,6 +57,7 @@ def test_a_nanny_knows_its_worker_and_can_be_told_to_start_no_other(tmp_path):
         assert wait_for(lambda: dask_internals.retire_nannies(client.cluster)) == [pid]
         os.kill(pid, 9)
         wait_for(lambda: nanny.status.name == "closed")
+        wait_for(lambda: running.nodes()[0].workers not in [(), (worker,)])  # which replaces closed nannies
 
 
 def test_the_http_port_closes():

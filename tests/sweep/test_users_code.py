@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
@@ -128,6 +129,18 @@ def test_a_cell_can_use_multiprocessing_and_its_warnings_are_logged_once_each(la
     log = (lab.out / "logs" / "driver.log").read_text()
     assert [log.count(text) for text in ("always the same", "only at 0", "only at 3")] == [1, 1, 1]
     assert "Warning at x=3" in log
+
+
+@pytest.mark.slow
+def test_a_function_from_a_script_can_hand_its_helpers_to_multiprocessing(tmp_path):
+    def square(x):
+        return x * x
+
+    def f(x):
+        with ProcessPoolExecutor(1) as pool:
+            return pool.submit(square, x).result()
+
+    assert oodsweep.run({"experiment": f, "grid": {"x": [3]}}, tmp_path, workers=1, quiet=True).value.item() == 9
 
 
 @pytest.mark.parametrize("how", ["cancel", pytest.param("kill", marks=pytest.mark.slow)])
