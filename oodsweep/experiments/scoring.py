@@ -64,8 +64,11 @@ class Detectors:
 class _Detector(Resolved):
     """Equal to another if they have the same key, as `knn` and `knn(k=10)` do."""
 
-    def __eq__(self, other: Any) -> bool:
-        return self.params == other.params and self.context == other.context
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Detector) and self.params == other.params and self.context == other.context
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other  # a tuple has its own
 
 
 def read_settings(kind: type, study: Mapping[str, Any]) -> Any:

@@ -84,9 +84,7 @@ def _matching_label(name: str, written: Any, cells: Cells) -> Mask:
     # A bare name that is not itself in the grid stands for all its variants.
     bare_name = None if wanted.label in labels else wanted.label
     found = [
-        label == wanted.label
-        or label.partition("(")[0] == bare_name
-        or (not isinstance(value, Template) and value == wanted.value)
+        label == wanted.label or label.partition("(")[0] == bare_name or value == wanted.value
         for label, value in zip(labels, column.values, strict=True)
     ]
     matched = np.array(found)[column.index]
