@@ -30,6 +30,7 @@ from sklearn.random_projection import GaussianRandomProjection
 
 import oodsweep
 from oodsweep.detectors import MDP
+from oodsweep.generators import heads
 
 X, Y = known_rows(TRAIN)
 KNOWN_ROWS, KNOWN_LABELS = known_rows(TEST)
@@ -85,6 +86,21 @@ def test_a_given_head_scores_and_classifies_but_has_no_leave_one_out(sweep):
     is_right = classifier.predict(KNOWN_ROWS) == KNOWN_LABELS
     np.testing.assert_allclose(ds.id_accuracy, is_right.mean())
     assert cell.overall_oscr.item() == pytest.approx(oscr(known, is_right, unknown))
+
+
+def test_a_head_that_names_its_classes_may_have_any_order_and_further_ones(sweep):
+    classifier = write_head()
+    weight, bias = classifier.coef_, classifier.intercept_
+    heads.write_head("reversed.npz", weight[::-1], bias[::-1], classes=KNOWN[::-1])
+    heads.write_head("more.npz", weight[[3, *KNOWN]], bias[[3, *KNOWN]] + np.eye(9)[0], classes=["x", *KNOWN])
+    data = {name: tables(head=f"{name}.npz")["data"]["pca"] for name in ("head", "reversed", "more")}
+    ds = sweep({"detector": ["she", "ed"]}, experiment="features", data=data).squeeze()
+    np.testing.assert_allclose(ds.overall_auroc[1], ds.overall_auroc[0])
+    is_right = classifier.predict(KNOWN_ROWS) == KNOWN_LABELS
+    logits = classifier.decision_function(KNOWN_ROWS)
+    outbid = logits[:, 3] + 1 > logits.max(axis=1)
+    expected = [is_right.mean(), is_right.mean(), np.mean(is_right & ~outbid)]
+    np.testing.assert_allclose(ds.id_accuracy.sel(detector="ed"), expected)
 
 
 def test_logits_serve_the_detectors_that_need_no_features(sweep):
@@ -165,7 +181,7 @@ def test_a_detector_that_lacks_its_head_does_not_stop_those_that_share_its_searc
 
 def test_a_head_of_other_classes_scores_but_does_not_classify(sweep):
     weight = np.random.default_rng(0).normal(size=(30, 12))
-    np.savez("head.npz", weight=weight, bias=np.zeros(30))
+    heads.write_head("head.npz", weight, space="a published model")
     cell = sweep({"detector": "max_logit"}, "out", **tables(head="head.npz")).squeeze()
     expected = [-(rows @ weight.T).max(axis=1) for rows in (KNOWN_ROWS, HELD_OUT)]
     assert cell.overall_auroc.item() == pytest.approx(auroc(*expected))

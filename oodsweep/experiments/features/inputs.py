@@ -106,11 +106,17 @@ class Inputs:
 
     @cached_property
     def head(self) -> Head | Literal["probe", "identity"] | None:
-        """The head, if it fits the transformed rows."""
+        """The head, if it fits the transformed rows. If it knows the classes, its first rows are theirs, in order."""
         given = self.split.head
         if given != "probe" and not self.setup.transform.is_identity:
             return None
-        return given if given is None or isinstance(given, str) else Head(given.weight, given.bias)
+        if given is None or isinstance(given, str):
+            return given
+        if self.split.head_classes is None:
+            return Head(given.weight, given.bias)
+        numbers = self.class_numbers(self.split.head_classes)
+        order = np.argsort(np.where(numbers < 0, len(self.classes), numbers), kind="stable")
+        return Head(given.weight[order], given.bias[order])
 
     @cached_property
     def untransformed(self) -> TrainingData:

@@ -9,6 +9,7 @@ import numpy as np
 
 from oodsweep._core.arrays import blocks
 from oodsweep.detectors.facts import Timesheet
+from oodsweep.detectors.heads import Head, summary
 from oodsweep.detectors.measure import Measure
 from oodsweep.detectors.model import fit_models
 from oodsweep.errors import UndefinedError
@@ -75,7 +76,9 @@ def _characterise(inputs: Inputs, part: Part) -> Values:
 
 
 def _classify(inputs: Inputs) -> Values:
-    """Return the class that the head has `predicted` for each known sample, if there is a head."""
+    """Return the class that the head has `predicted` for each known sample, if a head knows the classes."""
+    if isinstance(inputs.head, Head) and inputs.split.head_classes is not None:  # it may know further classes too
+        return {"predicted": summary(inputs.head, inputs.queries[0]).label}
     try:
         predicted = inputs.data.head_classes(inputs.queries[0])
     except UndefinedError:  # no probe can be fitted, which does not stop a detector that needs none
