@@ -88,11 +88,10 @@ def fit_scorer(
     """
     if not hasattr(target, "fit"):
         options = params | _left_open(_defaults(target) | params, params, seed)
-        named = [name for name in list(_defaults(target))[2:] if name in _LABEL_NAMES and name not in options]
+        further = [item for item in _parameters(target)[2:] if item.name in _LABEL_NAMES and item.name not in options]
 
         def score(queries: Floats) -> Floats:
-            given = {name: _copy_labels(labels, rows) for name in named[:1]}
-            return np.asarray(target(rows.copy(), queries, **options, **given), float)
+            return np.asarray(target(rows.copy(), queries, **options, **_label_argument(further, rows, labels)), float)
 
         return score
     transformers, model, last_rows = _fit(_build(target, params, seed), rows.copy(), labels)
@@ -127,8 +126,12 @@ def _build(target: Any, params: dict[str, Any], seed: int) -> Any:
     return model
 
 
+def _parameters(target: Any) -> list[inspect.Parameter]:
+    return list(inspect.signature(target).parameters.values())
+
+
 def _defaults(target: Any) -> dict[str, Any]:
-    return {name: parameter.default for name, parameter in inspect.signature(target).parameters.items()}
+    return {parameter.name: parameter.default for parameter in _parameters(target)}
 
 
 def _left_open(values: dict[str, Any], given: dict[str, Any], seed: int) -> dict[str, Any]:
@@ -154,22 +157,21 @@ def _fit(model: Any, rows: Any, labels: Ints | None) -> tuple[list[Any], Any, An
             transformers.append(model[:-1])
             rows = transformers[-1].fit_transform(rows, None if labels is None else labels.copy())
         model = model[-1]
-    model.fit(rows, **_label_argument(model, rows, labels))
+    is_from_pyod = any(kind.__module__.startswith("pyod.") for kind in type(model).__mro__)
+    further = [] if is_from_pyod else _parameters(model.fit)[1:]  # to PyOD, y says which rows are outliers
+    model.fit(rows, **_label_argument(further, rows, labels))
     return transformers, model, rows
 
 
-def _label_argument(model: Any, rows: Any, labels: Ints | None) -> dict[str, Ints]:
-    if any(kind.__module__.startswith("pyod.") for kind in type(model).__mro__):
-        return {}  # to PyOD, y says which rows are outliers
-    for name, parameter in list(inspect.signature(model.fit).parameters.items())[1:]:
+def _label_argument(parameters: list[inspect.Parameter], rows: Any, labels: Ints | None) -> dict[str, Ints]:
+    """Give the labels to a parameter that needs a value, or that is named for them and unset."""
+    for parameter in parameters:
         is_required = parameter.default is parameter.empty and parameter.kind is parameter.POSITIONAL_OR_KEYWORD
-        if is_required or (name in _LABEL_NAMES and labels is not None):
-            return {name: _copy_labels(labels, rows)}
+        if is_required and labels is None:
+            return {parameter.name: np.zeros(rows.shape[0], np.int64)}
+        if labels is not None and (is_required or (parameter.name in _LABEL_NAMES and parameter.default is None)):
+            return {parameter.name: labels.copy()}
     return {}
-
-
-def _copy_labels(labels: Ints | None, rows: Any) -> Ints:
-    return np.zeros(rows.shape[0], np.int64) if labels is None else labels.copy()
 
 
 def _is_pipeline(model: Any) -> bool:

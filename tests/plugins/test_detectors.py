@@ -219,8 +219,8 @@ class Supervised(Centre):
 
 
 class Epochs(Centre):
-    def fit(self, X, epochs=3):
-        self.rows_ = X[:epochs]
+    def fit(self, X, epochs=None, classes=3):
+        self.rows_ = X[:epochs][:classes]
 
 
 def last_class(train, queries, labels=None):
