@@ -94,33 +94,47 @@ class ModuleTable:
     def _find(self, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
         finders = (finder for finder in sys.meta_path.copy() if not isinstance(finder, ModuleTable))
         spec = next(filter(None, (finder.find_spec(name, path) for finder in finders)), None)
+        sent = self.code.modules.get(name)
+        if sent and not (spec and self._is_shadowed(sent, spec)):
+            return self._own_spec(sent)
+        if spec is None and any(other.startswith(f"{name}.") for other in self.code.modules):
+            spec = ModuleSpec(name, None, is_package=True)  # a folder with no __init__.py, on another machine
+        if spec is None:
+            if is_users_import():
+                self._on_unsent(name, None, None)
+            return None
+        # A package may, as it starts, import a module that it wrote to a temporary folder.
+        if path is None and (is_library(spec) or (self._is_in_added_folder(spec) and is_loading_library())):
+            return None
         file = source_file(spec)
-        source = self.code.modules.get(name)
-        if source and file and file != source.file and name != self.code.entry and Path(source.file).exists():
-            source = None  # the code has changed `sys.path` since the driver looked
-        if source is None:
-            if spec is None and any(sent.startswith(f"{name}.") for sent in self.code.modules):
-                spec = ModuleSpec(name, None, is_package=True)  # a folder with no __init__.py, on another machine
-            elif spec is None:
-                if is_users_import():
-                    self._on_unsent(name, None, None)
-                return None
-            elif path is None and (is_library(spec) or self._is_generated(spec)):
-                return None
-            source = Source.read(name, file) if file else None
-            self._on_unsent(name, spec, source)
+        source = Source.read(name, file) if file else None
+        self._on_unsent(name, spec, source)
+        if source:
+            return self._own_spec(source)
+        self._note_own(name)
+        return spec
+
+    def _own_spec(self, source: Source) -> ModuleSpec | None:
+        self._note_own(source.name)
+        may_compute_imports = any(word in source.text for word in COMPUTED_IMPORTS)  # quicker than parsing
+        if may_compute_imports and source.statements.words & COMPUTED_IMPORTS:
+            self.claim_all()
+        return spec_from_file_location(source.name, source.file, loader=_TextLoader(source, self.builtins))
+
+    def _note_own(self, name: str) -> None:
         self.own_tops.add(name.partition(".")[0])
         self.own_names.add(name)
-        if source is None:
-            return spec
-        if any(word in source.text for word in COMPUTED_IMPORTS) and source.statements.words & COMPUTED_IMPORTS:
-            self.claim_all()
-        return spec_from_file_location(name, source.file, loader=_TextLoader(source, self.builtins))
 
-    def _is_generated(self, spec: ModuleSpec) -> bool:
-        """Say whether a package, as it starts, imports a module that it wrote to a folder of its own."""
-        folder = (spec.origin or "").rpartition("/")[0]
-        return folder in sys.path and folder not in self._first_path and is_loading_library()
+    def _is_shadowed(self, sent: Source, spec: ModuleSpec) -> bool:
+        """Say whether the code has changed `sys.path` since the driver looked, so that the name leads elsewhere."""
+        if sent.name == self.code.entry or source_file(spec) in (None, sent.file):
+            return False
+        return self._is_in_added_folder(spec) and Path(sent.file).exists()
+
+    def _is_in_added_folder(self, spec: ModuleSpec) -> bool:
+        file = source_file(spec) or ""
+        root = file.removesuffix("/" + Source(spec.name, file, "").short_file)
+        return any(absolute(str(folder)) == root for folder in sys.path if folder not in self._first_path)
 
     def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
         """Run an import statement against this table, though another thread may have shown another."""
@@ -141,7 +155,8 @@ class ModuleTable:
 
 def _module_files() -> dict[str, str]:
     modules = {name: module for name, module in sys.modules.copy().items() if type(module) is ModuleType}
-    return {name: module.__file__ for name, module in modules.items() if vars(module).get("__file__")}  # type: ignore[misc]
+    files = {name: vars(module).get("__file__") for name, module in modules.items()}
+    return {name: file for name, file in files.items() if file}
 
 
 def _search_path(code: Code) -> list[str]:

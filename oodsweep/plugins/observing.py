@@ -136,6 +136,8 @@ def _watches_of_helper_thread() -> list[Watch]:
 def _report(watch: Watch, event: str, path: str, arguments: tuple[Any, ...]) -> None:
     names = []
     is_written = event in _WRITING_EVENTS or (event == "open" and bool(arguments[2] & _WRITING_FLAGS))
+    if event in ("os.remove", "os.rename") and arguments[-1] not in (None, -1):
+        return  # the path starts from a descriptor, as in `rmtree`, and may look like one of the inputs
     if is_written:
         path = os.fsdecode(arguments[1]) if event == "os.rename" else path
         watch.write(path)

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from oodsweep.plugins.dependencies import (
@@ -18,6 +18,7 @@ from oodsweep.plugins.dependencies import (
 )
 from oodsweep.plugins.forks import ForkReports
 from oodsweep.plugins.installed import is_installed_file
+from oodsweep.plugins.syntax import LOCATING_WORDS, Statements
 
 _SYSTEM = re.compile(r"/(proc|sys|etc|dev(?!/shm)|s?bin|lib\d*|usr/(local/)?(s?bin|lib\d*|share)|System|Library)(/|$)")
 _ABSOLUTE_PATH = re.compile(r"""(?:^|[\s"'=,])(~?/[^\s"',;{%*?]+)""")
@@ -64,6 +65,12 @@ class Setting:
     spelled: frozenset[str]
     on_unpickling: Callable[[str], None]
     forks: ForkReports = field(default_factory=ForkReports)
+
+    def learn(self, statements: Statements) -> None:
+        """Take in what the `statements` of a further module say about the paths that it will use."""
+        self.spelled |= spelled_paths(statements.strings)
+        if statements.words & LOCATING_WORDS:
+            self.naming = replace(self.naming, locates_itself=True)
 
 
 class Watch:

@@ -141,6 +141,7 @@ class Workspace:
     def _note_unsent(self, name: str, spec: ModuleSpec | None, source: Source | None) -> None:
         if source is not None:
             self.unsent[name] = source
+            self.setting.learn(source.statements)
             self._depend_on(name, source.file, source.statements.digest)
             if not source.statements.imports(source.package).isdisjoint(self.code.modules):
                 self._depend_on_all_sources()
@@ -156,7 +157,7 @@ class Workspace:
         if any(Path(folder, short_file) == Path(file) for folder in folders):
             names = [IMPORTED + short_file]
         else:
-            names = self.code.naming.names(file, self.setting.spelled)
+            names = self.setting.naming.names(file, self.setting.spelled)
         add_digests(self.kept.digests, dict.fromkeys(names, digest))
         if file.endswith(".py"):
             self._module_dependencies.update(names)

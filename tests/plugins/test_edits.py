@@ -138,3 +138,16 @@ def test_a_detectors_or_a_generators_data_file(project, sweep, axis):
         thresholds.append(sweep(grid, "out", settings={"n_test": 20}).threshold)
         assert oodsweep.plan({"grid": grid, "settings": {"n_test": 20}}, "out")["to_compute"] == 0
     xr.testing.assert_allclose(thresholds[1], 3 * thresholds[0])
+
+
+def test_a_cell_whose_file_changed_under_it_is_shown_and_not_reused(project, sweep):
+    lab = """
+        import os, pathlib
+        def f(x):
+            value = int(pathlib.Path("w.txt").read_text())
+            os.system("echo 3 > w.txt")
+            return value
+        """
+    project.write("lab.py", lab)
+    project.write("w.txt", "2")
+    assert [sweep({"x": 1}, "out", experiment="lab.py:f").value.item() for _ in range(2)] == [2, 3]

@@ -12,7 +12,7 @@ import pytest
 from oodsweep.plugins import current_digests, files_read
 
 HEAD = """
-import functools, glob, multiprocessing, os, tempfile, threading, warnings
+import functools, glob, multiprocessing, os, shutil, tempfile, threading, warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 import numpy as np
@@ -25,6 +25,9 @@ READERS = {
     "loadtxt": "def f(x): return x * np.loadtxt(HERE / 'w.txt')",
     "pandas": "import pandas as pd\ndef f(x): return x * pd.read_csv(HERE / 'w.txt', header=None).iat[0, 0]",
     "a writable memory map": "def f(x): return x * (int(np.memmap(HERE / 'w.txt')[0]) - ord('0'))",
+    "through a temporary copy": """
+def f(x):
+    with tempfile.TemporaryDirectory() as folder: return x * read(shutil.copy("w.txt", folder))""",
     "on import": "W = read()\ndef f(x): return x * W",
     "into a cache": "load = functools.cache(read)\ndef f(x): return x * load()",
     "into a dict": "SEEN = {}\ndef f(x):\n    if not SEEN: SEEN['w'] = read()\n    return x * SEEN['w']",

@@ -112,6 +112,13 @@ def test_another_folder_on_the_path(project, monkeypatch, lab):
     assert project.run() == [3, 6]
 
 
+def test_a_folder_that_a_call_puts_ahead_of_a_known_helper(project):
+    project.write("lab.py", BY_PATH["inserted in a call"])
+    project.write("helper.py", "def scale(x): return 0")
+    project.write("../lib/helper.py", HELPER)
+    assert_follows_the_helper(project, "../lib/helper.py")
+
+
 @pytest.mark.parametrize("statement", ["import optional", "optional = importlib.import_module('optional')"])
 def test_an_optional_import_that_appears(project, statement):
     lab = f"""
