@@ -27,7 +27,9 @@ _WRITING_FLAGS = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
 _FOLDER_EVENTS = {"os.mkdir", "tempfile.mkdtemp"}
 _LISTING_EVENTS = {"os.listdir", "os.scandir"}
 _GLOB_EVENTS = {"glob.glob/2", "pathlib.Path.glob", "pathlib.Path.rglob"}
-_EVENTS = {"open", "os.stat", "pickle.find_class"} | _WRITING_EVENTS | _FOLDER_EVENTS | _LISTING_EVENTS | _GLOB_EVENTS
+_PROGRAM_EVENTS = {"os.posix_spawn", "os.system", "subprocess.Popen"}
+_EVENTS = {"open", "os.stat", "pickle.find_class"} | _PROGRAM_EVENTS
+_EVENTS |= _WRITING_EVENTS | _FOLDER_EVENTS | _LISTING_EVENTS | _GLOB_EVENTS
 _real_stat = os.stat
 
 
@@ -118,6 +120,9 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
         for watch in watches:
             if event == "pickle.find_class":
                 watch.setting.on_unpickling(arguments[0])
+            elif event in _PROGRAM_EVENTS:
+                if find_caller() is Caller.USER:
+                    watch.start_program()
             elif not isinstance(arguments[0], int):  # a descriptor was seen when it was opened
                 _report(watch, event, os.fsdecode(arguments[0] or "."), arguments)
 

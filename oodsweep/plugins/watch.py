@@ -2,13 +2,16 @@
 
 import os
 import re
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from oodsweep.plugins.dependencies import (
+    MISSING,
     PRESENCE,
+    UNSTABLE,
     Naming,
     absolute,
     add_digests,
@@ -22,6 +25,9 @@ from oodsweep.plugins.syntax import LOCATING_WORDS, Statements
 
 _SYSTEM = re.compile(r"/(proc|sys|etc|dev(?!/shm)|s?bin|lib\d*|usr/(local/)?(s?bin|lib\d*|share)|System|Library)(/|$)")
 _ABSOLUTE_PATH = re.compile(r"""(?:^|[\s"'=,])(~?/[^\s"',;{%*?]+)""")
+# Compiled libraries write these unseen, as `torch.save` does.
+_COMPILED_FORMATS = (".ckpt", ".feather", ".h5", ".hdf5", ".nc", ".parquet", ".pt", ".pth", ".safetensors")
+_FILE_TIME_LAG = 0.01  # seconds by which a file's time may trail the clock
 _SETTINGS_SIZE = 2**14  # bytes; a file that small may hold the paths of others
 
 
@@ -99,6 +105,8 @@ class Watch:
         self.through_libraries: set[str] = set()
         self.written: set[str] = set()
         self._arguments = arguments
+        self._started = time.time()
+        self._program_started: float | None = None
         self._writable: dict[str, str] = {}
         self._known_as: dict[str, set[str]] = {}
 
@@ -144,8 +152,15 @@ class Watch:
         if is_temporary:
             self.written.add(absolute(path) + os.sep)
 
+    def start_program(self) -> None:
+        """Note that the code starts another program, which may write the files that the code then reads."""
+        self._program_started = self._program_started or time.time()
+
     def finish(self) -> None:
-        """Drop the files that were opened for reading and writing, and did get written."""
+        """Drop the files that turn out to be output: opened for both and changed, or written outside Python."""
+        for path in self._known_as.copy():
+            if self._was_written_unseen(path):
+                self.write(path)
         for path, before in self._writable.items():
             if file_digest(Path(path)) != before:
                 self.write(path)
@@ -153,6 +168,19 @@ class Watch:
     def python_files(self) -> set[str]:
         """Return the absolute path of each Python file that was looked at."""
         return {path for path in self._known_as.copy() if path.endswith(".py")}
+
+    def _was_written_unseen(self, path: str) -> bool:
+        """Say whether a file got its content during this call, from a library or program that the call used.
+
+        Any other change is taken for the user's edit, and so is one that came after the file was read.
+        """
+        since = self._started if path.endswith(_COMPILED_FORMATS) else self._program_started
+        if since is None or not os.path.isfile(path):  # noqa: PTH113 (it never raises)
+            return False
+        if not since - _FILE_TIME_LAG <= Path(path).stat().st_ctime <= time.time():
+            return False
+        seen = {self.digests.get(name, MISSING) for name in self._known_as[path]}
+        return seen <= {MISSING, UNSTABLE, file_digest(Path(path))}
 
     def _digests_now(self, names: list[str]) -> dict[str, str]:
         return {name: current_digest(name, self.setting.naming.base) for name in names}

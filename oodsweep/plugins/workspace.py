@@ -89,7 +89,7 @@ class Workspace:
         """Return what `make` gives, calling it only once. What it reads counts for all cells."""
         with self._loading:
             if self._snapshot is None:
-                with Call(self, self.kept):
+                with Call(self, Watch(self.setting), self.kept):
                     self._target = make()
                 self._snapshot = Snapshot(stage.modules_of(self.table), self._target)
             return self._target
@@ -108,7 +108,7 @@ class Workspace:
             self.in_libraries |= {name: watch.digests[name] for name in cached}
             if watch.python_files():
                 self.table.take_over(watch.python_files())
-            if watch is not self.kept and self._has_stored_anything():
+            if self._has_stored_anything():
                 for call in readers:
                     add_digests(self.kept.digests, call.digests)
 

@@ -1,9 +1,10 @@
 """The files that a plug-in reads are observed, and its results count while those are unchanged."""
 
 import importlib
-import os
 import shutil
+import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -59,6 +60,14 @@ def test_an_edited_data_file(project, reader):
     assert project.dependencies() in ({"w.txt"}, {"./w.txt"})
     project.write("w.txt", "9")
     assert project.run([3, 2, 1, 4]) == [27, 18, 9, 36]
+
+
+def test_an_input_counts_though_the_cell_starts_a_program(project):
+    project.write("w.txt", "2")
+    time.sleep(0.05)  # so that the file is older than the call
+    project.write("lab.py", HEAD + "def f(x): return os.system('true') + read()")
+    project.run()
+    assert project.dependencies() == {"w.txt"}
 
 
 def test_a_file_that_one_cell_read_counts_for_that_cell_alone(project):
@@ -143,6 +152,9 @@ def test_a_file_that_a_pattern_does_not_match_does_not_count(project, search):
         "Path('count').write_text(str(read('count') + 1 if Path('count').exists() else 1))",
         "Path('draft').write_text(str(x)); os.replace('draft', 'final'); read('final')",
         "with tempfile.TemporaryDirectory() as d: os.system(f'echo 1 > {d}/n'); read(f'{d}/n')",
+        "os.system(f'echo {x} > result'); read('result')",
+        "os.path.exists(f'{x}.out') or os.system(f'echo 1 > {x}.out')",
+        "import pyarrow as pa; pa.OSFile('best.pt', 'wb').close(); Path('best.pt').read_bytes()",
         "os.makedirs('logs/today', exist_ok=True)",
         "with open('w.txt', 'r+') as file: file.write(str(x))",
         "Path('/proc/self/status').read_text(); Path(np.__file__).read_text(); import wave",
@@ -161,8 +173,8 @@ def test_a_file_that_is_edited_while_a_cell_runs(project, reads_again):
     project.write("lab.py", HEAD + f"def f(x):\n    read()\n    x()\n    return {reads_again} and read()")
     project.write("w.txt", "1")
     plugin = project.plugin()
-    edit = f"echo 2 > {project.path}/w.txt"
-    plugin.call_cell({"x": lambda: os.system(edit)})
+    with subprocess.Popen("read line; echo 2 > w.txt", shell=True, stdin=subprocess.PIPE) as editor:
+        plugin.call_cell({"x": editor.communicate})
     files = files_read([plugin])
     assert current_digests(files, project.path) != files
     project.write("w.txt", "1")
