@@ -1,6 +1,6 @@
+import io
+import json
 import shlex
-import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,8 @@ from typer.testing import CliRunner
 
 from oodsweep.cli.views import app
 from oodsweep.errors import InputError
+from oodsweep.experiments.features.row_scores import scores
+from oodsweep.results._delong import difference_error
 from oodsweep.results.figures import Plot
 
 IRWD = "irwd(n_proj=100, seed=42)"
@@ -75,20 +77,62 @@ def test_features_default_to_the_classes(tmp_path, saved):
     assert ["A point is a class" in figure.get_supxlabel() for figure in saved] == [True, False]
 
 
-def test_scores_are_asked_for_one_whole_cell(folder, saved, monkeypatch):
-    def cell_scores(path, cell):
-        assert (path, cell) == (folder, {"d": 100, "h": 8.0, "seed": 0, "detector": "md"})
-        thresholds = xr.DataArray([[1.0, 2.0]], coords={"calibration": ["train"], "tpr": [0.95, 0.99]})
-        return xr.Dataset(
-            dict.fromkeys(["train", "known", "unknown"], ("row", np.arange(3.0))) | {"threshold": thresholds}
-        )
+def test_the_options_of_a_study_give_way_to_the_users(folder, saved):
+    table = {"metric": ["auroc"], "x": "h", "sel": {"d": 100, "seed": 0}, "size": [5, 4]}
+    ds = xr.load_dataset(folder / "results.zarr", engine="zarr").assign_attrs(study=json.dumps({"plot": table}))
+    ds.to_zarr(folder / "results.zarr", mode="w", zarr_format=2)
+    assert "Caption: d=10, seed=0" in call("plot", folder, "--sel D=10 --no-caption")
+    call("plot", folder, "--x d --size 7x3")
+    assert [figure.axes[0].get_xlabel() for figure in saved] == ["h", "d"]
+    assert [figure.get_size_inches().tolist() for figure in saved] == [[5, 4], [7, 3]]
 
-    monkeypatch.setitem(
-        sys.modules, "oodsweep.experiments.simulated.raw_scores", SimpleNamespace(cell_scores=cell_scores)
-    )
-    output = call("plot", folder, "--kind scores -s d=100 -s h=8 -s detector=md -s tpr=0.99")
+
+def test_the_scores_of_a_detection_run(sweep, tmp_path, saved):
+    grid = {"n": 40, "d": [3, 5], "h": 2, "seed": [0, 1], "detector": ["ed", "md"]}
+    ds = sweep(grid, tmp_path, settings={"n_test": 30}).sel(d=5, seed=0, tpr=0.99).squeeze()
+    output = call("plot", tmp_path, "--kind scores -s d=5 -s detector=md -s tpr=0.99")
     assert "Axes left to fix: seed." in output
-    assert saved[0].axes[0].lines[0].get_xdata()[0] == 2
+    assert saved[0].axes[0].lines[0].get_xdata()[0] == pytest.approx(
+        ds.threshold.sel(detector="md", calibration="train")
+    )
+    call("plot", tmp_path, "--kind scores --panels detector -s d=5")
+    assert [ax.get_title() for ax in saved[1].axes[2::3]] == [f"AUROC {auroc:.3f}" for auroc in ds.auroc.values]
+
+
+def test_a_features_run_from_tuning_to_paired_errors_and_scores(sweep, tmp_path, saved):
+    rng = np.random.default_rng(0)
+    data = {"unknown": {}, "groups": {"near": ["a", "b"], "far": ["c"]}}
+    for name, shift in {
+        "train": 0,
+        "known": 0,
+        "validation": 0,
+        "validation_unknown": 1,
+        "a": 1,
+        "b": 1,
+        "c": 2,
+    }.items():
+        np.savez(tmp_path / name, features=rng.normal(shift, size=(40, 4)), labels=np.arange(40) % 2)
+        (data["unknown"] if len(name) == 1 else data)[name] = str(tmp_path / f"{name}.npz")
+    run = tmp_path / "run"
+    ds = sweep(
+        {"detector": ["ed", "knn(k=$k)"], "k": [1, 5]}, run, experiment="features", data={"mine": data}
+    ).squeeze()
+
+    output = call("show", run, "--rows detector --columns unknown_group --tune k --versus detector=ed --format csv")
+    far = pd.read_csv(io.StringIO(output)).set_index("unknown_group").loc["far"]
+    k = int(ds.validation_auroc.sel(detector="knn(k=$k)").idxmax("k"))
+    ed, knn = (scores(run=run, detector=detector, k=k) for detector in ds.detector.values)
+    rows = [cell.score[cell.set == name] for cell in (knn, ed) for name in ("known", "c")]
+    gain = ds.overall_auroc.sel(k=k, unknown_set="c").diff("detector").item()
+    assert far[["k", "mean", "error"]].tolist() == pytest.approx([k, gain, difference_error(*rows)])
+
+    call("plot", run, "--kind scores -s detector=ed -s unknown_set=a")
+    assert saved[0].axes[2].get_title() == f"AUROC {ds.overall_auroc.sel(detector='ed', k=1, unknown_set='a'):.3f}"
+
+
+def test_scores_need_a_run_that_has_them(tmp_path):
+    with pytest.raises(InputError, match="detection or the features experiment"):
+        call("plot", write_run(tmp_path, "overlap", {"d": [1]}, {}), "--kind scores")
 
 
 @pytest.mark.parametrize(
@@ -96,6 +140,8 @@ def test_scores_are_asked_for_one_whole_cell(folder, saved, monkeypatch):
     [
         ("show", "--sel h", "AXIS=VALUE"),
         ("plot", "--y h --lines d", "--lines does not apply to --kind heatmap"),
+        ("plot", "--size 6", "width and a height"),
+        ("plot", "--kind scores --rank", "--rank does not apply"),
         ("report", "--out a.txt", r"must end in \.html"),
     ],
 )

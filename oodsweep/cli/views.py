@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -65,7 +66,7 @@ def show(
 
     options = _given(metric=metric, rows=rows, columns=columns, error=error, versus=versus, mean=mean, tune=tune)
     ds = _open(folder)
-    print(tables.show(ds, **options, sel=parse_selection(sel), rank=rank, scores=_scores(folder), format=format))
+    print(tables.show(ds, **options, sel=parse_selection(sel), rank=rank, format=format))
 
 
 @app.command()
@@ -171,17 +172,6 @@ def _open(folder: Path) -> "xr.Dataset":
     return oodsweep.open_results(folder, lazy=True)
 
 
-def _scores(folder: Path) -> Callable[..., "xr.Dataset"]:
-    """Few views need scores, and what reads them is slow to import."""
-
-    def read(**cell: Any) -> "xr.Dataset":
-        from oodsweep.experiments.simulated.raw_scores import cell_scores
-
-        return cell_scores(folder, cell)
-
-    return read
-
-
 def _studys_options(ds: "xr.Dataset", given: dict[str, Any]) -> dict[str, Any]:
     """Return the study's `[plot]` table, unless the user asks for another figure than the one that it lays out."""
     table = json.loads(ds.attrs.get("study", "{}")).get("plot", {})
@@ -195,18 +185,20 @@ def _draw(ds: "xr.Dataset", folder: Path, options: dict[str, Any]) -> "Plot":
     from oodsweep.results import plots
 
     kind = options.pop("kind", None) or _suitable_kind(ds, options)
-    if kind == "scores":
-        from oodsweep.results.score_plots import score_panels
-
-        if ds.attrs.get("experiment") not in ("detection", "features"):
-            raise InputError("--kind scores needs a run of the detection or the features experiment")
-    draw = score_panels if kind == "scores" else getattr(plots, kind)
-    parameters = inspect.signature(draw).parameters
-    for name in options.keys() - parameters.keys():
+    draw = _score_drawer(ds, folder) if kind == "scores" else getattr(plots, kind)
+    for name in options.keys() - inspect.signature(draw).parameters.keys():
         raise InputError(f"--{name.replace('_', '-')} does not apply to --kind {kind}")
-    if "scores" in parameters:
-        options["scores"] = _scores(folder)
     return draw(ds, **options)
+
+
+def _score_drawer(ds: "xr.Dataset", folder: Path) -> Callable[..., "Plot"]:
+    if ds.attrs.get("experiment") not in ("detection", "features"):
+        raise InputError("--kind scores needs a run of the detection or the features experiment")
+
+    from oodsweep.experiments.features.row_scores import scores
+    from oodsweep.results.score_plots import score_panels
+
+    return partial(score_panels, scores=partial(scores, run=folder))
 
 
 def _suitable_kind(ds: "xr.Dataset", options: dict[str, Any]) -> str:

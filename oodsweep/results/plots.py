@@ -1,6 +1,7 @@
 """Figures of results: trends, heat maps, the spread over classes, and the energy of classes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
@@ -21,7 +22,6 @@ from oodsweep.results._slices import Names, Request, Selection, Statistics, Summ
 from oodsweep.results._slices.averages import Error
 from oodsweep.results._slices.labels import is_numeric
 from oodsweep.results._slices.metrics import default_metric, find_metrics, has_classes
-from oodsweep.results._slices.row_errors import Scores
 from oodsweep.results.figures import Plot
 
 __all__ = ["classes", "energy", "heatmap", "trend"]
@@ -45,7 +45,6 @@ def trend(
     mean: Names = (),
     rank: bool = False,
     tune: Names = (),
-    scores: Scores | None = None,
     size: Size | None = None,
     caption: bool = True,
 ) -> Plot:
@@ -67,7 +66,7 @@ def trend(
         For each axis, the value or values to keep. Axes that are left without a role are pinned.
     log_x, log_y : bool, optional
         Whether a scale is logarithmic. By default, its values decide.
-    error, versus, mean, rank, tune, scores
+    error, versus, mean, rank, tune
         As for `oodsweep.results.tables.show`.
     size : (float, float), optional
         The figure's width and height in inches.
@@ -80,7 +79,7 @@ def trend(
     """
     page = Page(size, caption)
     named = listed(panels or ())
-    request = Request(ds, metric, sel, Statistics(error, versus, mean, rank, tune, scores), [x, lines, *named])
+    request = Request(ds, metric, sel, Statistics(error, versus, mean, rank, tune), [x, lines, *named])
     x, lines = request.trend_axes(request.role(x), request.role(lines), *map(request.find, named))
     across = panel_axes(request, panels, x, lines)
     summaries = summarise(request, *across, lines, x)
@@ -93,7 +92,7 @@ def trend(
     # The whole axis, so that a selection leaves each value its colour.
     palette = ds.coords.get(colored) if colored in ds.dims and colored != "label" else first.mean.coords.get(colored)
     drawing = Trend(x, lines, {} if palette is None else styles(palette), log_x)
-    width = 0 if is_numeric(first.mean[x]) else 0.17 * min(first.mean.sizes[x], 40)
+    width = 0 if is_numeric(first.mean[x]) else 0.22 * min(first.mean.sizes[x], 40)
     for summary, group in zip(summaries, make_panels(page, summaries, across, x, width=width), strict=True):
         for panel in group:
             drawing.draw(panel)
@@ -108,7 +107,7 @@ def trend(
 def _trend_remarks(summaries: list[Summary], drawing: Trend) -> list[str]:
     remarks = [sentence(summary.spread) for summary in summaries]
     if any(map(drawing.shifts, summaries)):
-        remarks.append("Lines are shifted sideways to keep their bars apart.")
+        remarks.append("Points are spread sideways to keep their bars apart.")
     if any(reference_level(summary, {}) for summary in summaries):
         remarks.append("The dashed level is the target.")
     if any(summary.partial.any() for summary in summaries):
@@ -133,7 +132,6 @@ def heatmap(
     mean: Names = (),
     rank: bool = False,
     tune: Names = (),
-    scores: Scores | None = None,
     size: Size | None = None,
     caption: bool = True,
 ) -> Plot:
@@ -147,7 +145,7 @@ def heatmap(
         The horizontal and the vertical axis. By default, the longest numeric axes.
     error : {"sd", "se", "ci95"}, optional
         An error to write under each number, if the cells have room for numbers.
-    metric, panels, sel, versus, mean, rank, tune, scores, size, caption
+    metric, panels, sel, versus, mean, rank, tune, size, caption
         As for `trend`.
 
     Returns
@@ -156,7 +154,7 @@ def heatmap(
     """
     page = Page(size, caption)
     named = listed(panels or ())
-    request = Request(ds, metric, sel, Statistics(error or "sd", versus, mean, rank, tune, scores), [x, y, *named])
+    request = Request(ds, metric, sel, Statistics(error or "sd", versus, mean, rank, tune), [x, y, *named])
     x = request.role(x)
     y = request.role(y)
     free = iter(request.open_axes(x, y, *map(request.find, named)))
@@ -232,13 +230,14 @@ def classes(
     first = summaries[0].mean
     looks = styles(ds["detector"])
     width = min(0.2 * first.sizes[x] * first.sizes["detector"], 12)
+    summaries = [replace(summary, long_name=f"{summary.long_name}, per class") for summary in summaries]
     for group in make_panels(page, summaries, across, x, width=width):
         for panel in group:
             draw_classes(panel, looks)
     page.legend("detector", {name: Patch(**box_look(looks[name])) for name in first["detector"].values})
     point = f"A point is a class{_over_seeds(summaries[0], ', its mean over {} seeds')}."
     return finish(
-        page, summaries, point, "Boxes give the quartiles, whiskers 95% of the classes, and white dots the mean."
+        page, summaries, point, "Boxes give the quartiles, whiskers the central 95%, and white dots the mean."
     )
 
 

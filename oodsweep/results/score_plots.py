@@ -3,9 +3,10 @@
 import itertools
 import math
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+import numpy as np
 import xarray as xr
 from matplotlib.artist import Artist
 
@@ -17,11 +18,13 @@ from oodsweep.results._slices import Names, Selection, one_cell, select
 from oodsweep.results._slices.conditions import default_shape
 from oodsweep.results._slices.labels import label, labels, spell
 from oodsweep.results._slices.pinning import left_to_fix
-from oodsweep.results._slices.row_errors import Scores
-from oodsweep.results._slices.selection import distinct, find_axis, select_or_none
+from oodsweep.results._slices.selection import distinct, find_axis, select_or_none, tied_axes
 from oodsweep.results.figures import Plot
 
 __all__ = ["score_panels", "score_plot"]
+
+Scores = Callable[..., xr.Dataset]
+"""Returns a cell's scores, given a value for each axis."""
 
 _MAX_PANELS = 24
 _REMARK = "The curves take known as the positive class. The best threshold is the one nearest to the ROC's corner."
@@ -57,9 +60,9 @@ def score_plot(
     cell = drawing.CellScores.read(select(scores, sel), drawing.unknown_sets(scores))
     page = Page(size, caption)
     page.suggest_size(7.2, 4.2)
-    left, right = page.figure.add_gridspec(1, 2, width_ratios=[2.3, 1], wspace=0.03)
-    histogram, boxes = left.subgridspec(2, 1, height_ratios=[11, len(cell.splits())]).subplots(sharex=True)
-    roc, precision_recall = right.subgridspec(2, 1).subplots()
+    halves = page.figure.add_gridspec(1, 2, width_ratios=[2.3, 1], wspace=0.03)
+    histogram, boxes = halves[0].subgridspec(2, 1, height_ratios=[11, len(cell.splits())]).subplots(sharex=True)
+    roc, precision_recall = halves[1].subgridspec(2, 1).subplots()
     drawing.draw_distributions(histogram, boxes, cell)
     drawing.draw_roc(roc, histogram, cell)
     drawing.draw_precision_recall(precision_recall, cell)
@@ -130,14 +133,15 @@ def _panel(ds: xr.Dataset, scores: Scores, at: dict[str, str]) -> _Panel:
     status = part["status"].sel(cell).item()
     if status != "done":
         return _Panel(at, status)
-    own = {axis: label(value) for axis, value in cell.items() if part.sizes[axis] > 1}
-    return _Panel(at | own, _read(part, scores))
+    return _Panel(at, _read(part, scores))
 
 
 def _read(ds: xr.Dataset, scores: Scores) -> xr.Dataset:
     """Get one cell's scores, for the selected unknown sets and thresholds."""
     cell, _ = one_cell(ds)
     found = select(scores(**cell), {axis: labels(ds[axis]) for axis in ("calibration", "tpr")})
+    status = ds["status"].sel(cell)
+    found = found.assign_attrs({axis: status[axis].item() for axis in tied_axes(status) if axis not in cell})
     if "set" not in found.coords:
         return found
     found = found.isel(row=found["set"].isin(["known", *labels(ds["unknown_set"])]).values)
@@ -148,27 +152,43 @@ def _read(ds: xr.Dataset, scores: Scores) -> xr.Dataset:
 
 def _draw_panels(page: Page, panels: list[_Panel], read: list[xr.Dataset], columns: int) -> None:
     rows = math.ceil(len(panels) / columns)
-    page.suggest_size(4.4 * columns, 2.15 * rows)
-    grid = page.figure.add_gridspec(rows, columns, wspace=0.06, hspace=0.04)
+    page.suggest_size(4.9 * columns, 2.1 * rows)
+    # For each panel: the histogram, the ROC curve and a gap across, and the histogram and the boxes down.
+    splits = max(
+        len(drawing.CellScores.read(scores, []).inliers) + len(drawing.unknown_sets(scores)) for scores in read
+    )
+    widths = ([1.6, 1, 0.02] * columns)[:-1]
+    grid = page.figure.add_gridspec(2 * rows, len(widths), width_ratios=widths, height_ratios=[7, splits] * rows)
     all_sets = list(dict.fromkeys(name for scores in read for name in drawing.unknown_sets(scores)))
+    common = _describe(read)
     handles: dict[str, Artist] = {}
-    for place, panel in zip(grid, panels, strict=False):
-        title = plain(textwrap.fill(spell(panel.at), 40))
+    for (row, column), panel in zip(np.ndindex(rows, columns), panels, strict=False):
+        top = 2 * row
+        left = 3 * column
+        title = _title(panel, common)
         if isinstance(panel.scores, str):
-            ax = page.figure.add_subplot(place, title=title)
+            ax = page.figure.add_subplot(grid[top, left], title=title)
             ax.text(0.5, 0.5, panel.scores, ha="center", va="center", color="0.4")
             ax.set_axis_off()
             continue
         cell = drawing.CellScores.read(panel.scores, all_sets)
-        parts = place.subgridspec(2, 2, width_ratios=[2, 1], height_ratios=[7, len(cell.splits())])
-        histogram = page.figure.add_subplot(parts[0, 0], title=title)
-        boxes = page.figure.add_subplot(parts[1, 0], sharex=histogram)
-        roc = page.figure.add_subplot(parts[:, 1], box_aspect=1, anchor="N")
+        histogram = page.figure.add_subplot(grid[top, left], title=title)
+        boxes = page.figure.add_subplot(grid[top + 1, left], sharex=histogram)
+        roc = page.figure.add_subplot(grid[top : top + 2, left + 1])
         drawing.draw_distributions(histogram, boxes, cell)
         drawing.draw_roc(roc, histogram, cell)
-        boxes.tick_params(axis="y", labelsize=7.5)
+        for ax in (histogram, boxes, roc):
+            ax.tick_params(labelsize=7.5)
         handles |= cell.handles()
     page.legend("", handles, above=True)
+
+
+def _title(panel: _Panel, common: dict[str, str]) -> str:
+    """Name the panel's own values, and whatever else sets its cell apart, such as a tied axis."""
+    facts = {} if isinstance(panel.scores, str) else _describe([panel.scores])
+    own = panel.at | {name: value for name, value in facts.items() if name not in common}
+    names = [value if name == "detector" else f"{name}={value}" for name, value in own.items()]
+    return plain(textwrap.fill(", ".join(names), 30))
 
 
 def _describe(cells: Iterable[xr.Dataset]) -> dict[str, str]:
@@ -179,5 +199,5 @@ def _describe(cells: Iterable[xr.Dataset]) -> dict[str, str]:
         if "known" in scores:
             facts |= default_shape(scores.attrs) | {"n_test": scores["known"].size}
         described.append({name: label(value) for name, value in facts.items()})
-    first = {name: value for facts in described for name, value in facts.items()}
-    return {name: value for name, value in first.items() if all(facts.get(name, value) == value for facts in described)}
+    every = {name: value for facts in described for name, value in facts.items()}
+    return {name: value for name, value in every.items() if all(facts.get(name, value) == value for facts in described)}

@@ -11,7 +11,6 @@ from oodsweep.errors import unknown_name
 from oodsweep.results._slices import Names, Request, Selection, Statistics, Summary, Versus, select, summarise
 from oodsweep.results._slices.averages import Error
 from oodsweep.results._slices.metrics import default_metric, find_metrics, metrics, overall
-from oodsweep.results._slices.row_errors import Scores
 from oodsweep.results._tables import formats
 from oodsweep.results._tables.layout import lay_out
 from oodsweep.results._tables.long_form import long_form
@@ -36,7 +35,6 @@ def show(
     mean: Names = (),
     rank: bool = False,
     tune: Names = (),
-    scores: Scores | None = None,
     format: Literal["text", "markdown", "latex", "csv"] = "text",
     max_rows: int = 40,
 ) -> str:
@@ -67,8 +65,6 @@ def show(
         Replace each value by its rank among the detectors, before any averaging. The best has rank 1.
     tune : str or list of str, optional
         Axes of which each detector gets the value with the best `validation_auroc`.
-    scores : callable, optional
-        `functools.partial(oodsweep.scores, run=folder)`, from which errors over test rows are computed.
     format : {"text", "markdown", "latex", "csv"}, default "text"
         LaTeX needs booktabs, and has the best in bold. CSV has the axes, then `metric, mean, error, count`.
     max_rows : int, default 40
@@ -80,7 +76,7 @@ def show(
     """
     if format not in (*_WRITERS, "csv"):
         raise unknown_name("format", format, [*_WRITERS, "csv"])
-    statistics = Statistics(error, versus, mean, rank, tune, scores)
+    statistics = Statistics(error, versus, mean, rank, tune)
     request = Request(ds, metric, sel, statistics, [*listed(rows), columns])
     asked = find_metrics(ds, metric)
     per_class = asked[0] if asked else default_metric(ds)
@@ -100,7 +96,8 @@ def show(
         return long_form(summaries)
     summaries, thinned = _thin(summaries, limits)
     repeated = [name for name in names if column and not request.varies_along(name, column)]
-    table = lay_out(summaries, row_axes, column, repeated)
+    has_names = column is not None and request.axes[column].dtype.kind in "OTU"
+    table = lay_out(summaries, row_axes, column, repeated=repeated, bare=has_names and format == "latex")
     table.below[:0] = thinned
     return _WRITERS[format](table)
 

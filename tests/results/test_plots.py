@@ -1,14 +1,16 @@
 import io
+import re
 
 import matplotlib as mpl
 import numpy as np
 import pytest
 import xarray as xr
+from matplotlib.collections import LineCollection
 
 from oodsweep.errors import InputError
+from oodsweep.experiments.simulated.detection import DetectionSettings
 from oodsweep.results._drawing.styles import styles
-from oodsweep.results.plots import classes, heatmap, trend
-from oodsweep.results.score_plots import score_plot
+from oodsweep.results.plots import classes, energy, heatmap, trend
 
 
 def looks(*detectors):
@@ -91,21 +93,81 @@ def test_classes_get_a_point_each(features):
     assert figure.notes == ["Missing values: 4 undefined."]
 
 
-def test_a_cells_scores():
-    rows = {"train": [0, 1, 2.0], "loo": [np.nan] * 3, "known": [1, 2, 3, 5.0], "unknown": [4, 6.0]}
-    scores = xr.Dataset(
-        {name: (f"{name}_row", values) for name, values in rows.items()}
-        | {"threshold": (("calibration", "tpr"), [[1.9, 1.98], [np.nan, np.nan]])},
-        coords={"calibration": ["train", "loo"], "tpr": [0.95, 0.99]},
-        attrs={"h": 8.0, "detector": "md"},
-    )
-    figure = score_plot(scores, sel={"tpr": 0.99})
-    histogram, boxes, roc, precision_recall = figure.axes
-    assert [label.get_text() for label in boxes.get_yticklabels()] == ["train", "known", "unknown"]
-    assert [line.get_xdata()[0] for line in histogram.lines] == [1.98]
-    assert (roc.get_title(), precision_recall.get_title()) == ("AUROC 0.875", "AUPR 0.950")
-    assert "h=8, detector=md" in figure.get_supxlabel()
-    assert figure._repr_png_().startswith(b"\x89PNG")
+def test_each_metric_gets_panels_on_its_own_scale(detection, corner):
+    ed = {"detector": "ed", "calibration": "train"}
+    figure = trend(detection, ["auroc", "sensitivity"], x="d", panels="tpr", sel=corner | ed)
+    figure.draw_without_rendering()
+    assert [ax.get_ylabel() for ax in figure.axes] == ["Long auroc", "", "Long sensitivity", ""]
+    assert figure.axes[0].get_ylim() == figure.axes[1].get_ylim() != figure.axes[2].get_ylim()
+    expected = detection.sensitivity.sel(corner | ed | {"tpr": 0.99}).mean("seed")
+    line, target = figure.axes[3].lines
+    np.testing.assert_allclose(line.get_ydata(), expected.squeeze())
+    assert target.get_ydata() == [0.99, 0.99]
+    assert len(heatmap(detection, ["auroc", "aupr_in"], x="d", y="h", panels=()).axes) == 4  # two colour bars
+
+
+def test_error_bars_stand_apart_and_in_sight_while_lines_stay_in_place(detection, corner):
+    figure = trend(detection, sel=corner | {"detector": "ed,knn"}, error="ci95")
+    figure.draw_without_rendering()
+    (ax,) = figure.axes
+    bars = [bar for bar in ax.collections if isinstance(bar, LineCollection)]
+    first, second = (bar.get_transform().transform(bar.get_segments()[0]) for bar in bars)
+    assert abs(first[0, 0] - second[0, 0]) > figure.dpi / 72 * bars[0].get_linewidth()[0]
+    assert ax.get_ylim()[0] < np.min(bars[0].get_segments(), axis=(0, 1))[1]
+    assert ax.lines[0].get_transform() is ax.lines[1].get_transform() is ax.transData
+
+
+def test_differences_are_drawn_about_zero(detection, corner):
+    values = detection.auroc.sel(corner).squeeze()
+    expected = (values.sel(detector="md") - values.sel(detector="ed")).mean("seed")
+    (ax,) = trend(detection, versus="detector=ed", sel=corner | {"detector": "md"}).axes
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), expected)
+    assert (ax.get_ylabel(), ax.lines[-1].get_ydata()) == ("Long auroc, minus ed", [0, 0])
+    low, high = heatmap(detection, x="d", y="h", versus="detector=ed", panels=()).axes[0].images[0].get_clim()
+    assert low == -high
+
+
+@pytest.mark.parametrize(("metric", "sign"), [("auroc", 1), ("fpr95_in", -1)])
+def test_of_many_classes_the_weakest_are_named(features, metric, sign):
+    strength = xr.DataArray(np.random.default_rng(0).permutation(150), dims="label")
+    ds = features.isel(label=[0] * 150).assign_coords(label=np.arange(150))
+    figure = trend(ds.assign({metric: ds[metric] + sign * strength}), metric, x="label", panels=())
+    names = [int(tick.get_text()) for tick in figure.axes[0].get_xticklabels()]
+    assert names == np.argsort(strength.values)[:30].tolist()
+    assert figure.axes[0].lines[0].get_linestyle() == "None"
+    assert "30 weakest of 150" in figure.get_supxlabel().replace("\n", " ")
+
+
+def test_without_a_role_for_the_class_a_trend_is_overall(benchmark):
+    figure = trend(benchmark, x="unknown_group", tune="k")
+    assert figure.axes[0].get_ylabel() == "Long overall_auroc"
+    assert re.search(r"Chosen: k=\d+ for knn", figure.get_supxlabel().replace("\n", " "))
+
+
+def test_a_size_is_kept_and_a_caption_can_be_left_to_the_paper(detection):
+    for caption in (True, False):
+        figure = trend(detection, panels=(), size=(3.3, 3.5), caption=caption)
+        figure.draw_without_rendering()
+        assert figure.get_size_inches().tolist() == [3.3, 3.5]
+        assert figure.axes[0].get_position().width > 0.7
+    assert figure.get_supxlabel() == ""
+    assert "generator=gaussian" in figure.notes[-1]
+
+
+@pytest.mark.parametrize(("f_corr", "shaped"), [(0, False), (0.3, True), ([0, 0.3], True)])
+def test_a_caption_names_what_the_grid_does_not(detection, f_corr, shaped):
+    caption = trend(detection, panels="f_corr", sel={"f_corr": f_corr}).get_supxlabel()
+    assert ("outlier_shape=identity" in caption) == shaped
+    assert f"n_test={DetectionSettings().n_test}" in caption
+    ds = detection.expand_dims(outlier_shape=["same"]).assign_attrs(study='{"settings": {"N_test": 50}}')
+    caption = trend(ds, panels=(), sel={"f_corr": f_corr}).get_supxlabel()
+    assert re.findall(r"(?:outlier_shape|n_test)=\w+", caption) == ["outlier_shape=same", "n_test=50"]
+
+
+def test_energy_is_the_mean_over_classes():
+    figure = energy({"mine": {"a": [0.9, 0.1, 0], "one row": [1.0], "zero rows": [np.nan] * 3}})
+    np.testing.assert_allclose(figure.axes[0].lines[0].get_xydata(), [[1, 0.95], [2, 0.05]])
+    assert figure.legends[0].texts[0].get_text() == "mine (95.0%)"
 
 
 @pytest.mark.parametrize("options", [{"lines": "label"}, {"panels": "label"}, {"x": "label"}])
@@ -129,6 +191,7 @@ def test_formats(stored, tmp_path, name, magic):
         (trend, "detection", {"x": "tpr"}, "unknown axis 'tpr'"),
         (trend, "detection", {"x": "f_corr", "log_x": True, "panels": ()}, "positive values of f_corr"),
         (trend, "wide", {"panels": ["a", "b"]}, "1,200 panels"),
+        (trend, "detection", {"size": (3, np.nan)}, "from 1 to 50 inches"),
         (heatmap, "only_seeds", {}, "two axes"),
         (classes, "own", {}, "no value for each class"),
     ],

@@ -251,6 +251,8 @@ def test_long_and_many_names_leave_the_plot_its_room(visit, stored, phone):
     assert area["height"] > 300
     assert area["width"] > 0.7 * page.locator("#chart").bounding_box()["width"]
     assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+    page.locator("#chart .point").nth(1).hover(force=True)  # this name has no tick
+    assert page.text_content("#chart .hoverlayer .legendtitletext", timeout=10_000) == names["a"][1]
 
 
 def test_a_finger_on_the_chart_scrolls_the_page(visit, detection):

@@ -13,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 from oodsweep.errors import InputError
 from oodsweep.results._delong import auroc_error, difference_error
+from oodsweep.results._slices import row_errors
 from oodsweep.results.tables import show
 
 KNN = "knn(k=$k)"
@@ -150,16 +151,16 @@ def test_a_group_is_the_mean_of_its_sets(benchmark):
 
 
 @pytest.fixture
-def unseeded():
-    """A features run without seeds, and what reads its rows' scores."""
+def unseeded(monkeypatch):
+    """A features run without seeds, what its folder holds, and each detector's known and unknown scores."""
     rng = np.random.default_rng(0)
     sets = np.repeat(["known", "a", "b"], [200, 100, 150])
     shared = rng.normal(size=len(sets)) + 1.5 * (sets != "known")
     rows = {name: shared + rng.normal(0, noise, len(sets)) for name, noise in {"ed": 0.7, "md": 0.3}.items()}
-
-    def scores(representation, detector):
-        coords = {"set": ("row", sets), "file_row": ("row", np.arange(len(sets))), "label": ("row", sets == "known")}
-        return xr.Dataset({"score": ("row", rows[detector])}, coords)
+    layout = {"unknown_sets": ["a", "b"], "set_sizes": [200, 100, 150], "file_row": range(450), "classes": ["cat"]}
+    layout = {name: np.array(values) for name, values in layout.items()} | {"known_classes": np.zeros(200, int)}
+    folder = {name: layout | {"score": scores} for name, scores in rows.items()}
+    monkeypatch.setattr(row_errors, "stored_scores", lambda _, cell: folder.get(cell["detector"]))
 
     def split(detector, name):
         return rows[detector][sets == "known"], rows[detector][sets == name]
@@ -171,12 +172,13 @@ def unseeded():
     for name, measure in {"overall_auroc": auroc, "overall_auroc_se": auroc_error}.items():
         ds[name] = tuple(ds.coords), [[[measure(*split(detector, s)) for s in "ab"] for detector in rows]]
     ds["status"] = ds["class_status"] = ("representation", "detector"), [["done", "done"]]
-    return ds, scores, split
+    ds.encoding["source"] = "run/results.zarr"
+    return ds, folder, split
 
 
 def test_without_seeds_errors_come_from_the_test_rows(unseeded):
-    ds, scores, split = unseeded
-    options = {"rows": "unknown_set", "sel": {"detector": "ed"}, "scores": scores}
+    ds, _, split = unseeded
+    options = {"rows": "unknown_set", "sel": {"detector": "ed"}}
     assert table(ds, **options, columns="detector")["error"].isna().all()
     alone = table(ds, "overall_auroc", **options, error="se")
     assert alone.loc["b", "error"] == pytest.approx(auroc_error(*split("ed", "b")))
@@ -185,7 +187,7 @@ def test_without_seeds_errors_come_from_the_test_rows(unseeded):
 
 
 def test_the_error_of_a_mean_over_sets_knows_that_they_share_the_known_rows(unseeded):
-    ds, scores, split = unseeded
+    ds, _, split = unseeded
     rng = np.random.default_rng(1)
     known = rng.integers(200, size=(1500, 200))
     differences = []
@@ -196,29 +198,26 @@ def test_the_error_of_a_mean_over_sets_knows_that_they_share_the_known_rows(unse
             for inliers, outliers in (split("ed", name), split("md", name))
         )
         differences.append(ed - md)
-    found = table(ds, rows="detector", versus="detector=md", mean="unknown_set", scores=scores)
+    found = table(ds, rows="detector", versus="detector=md", mean="unknown_set")
     assert found.loc["ed", "error"] == pytest.approx(np.mean(differences, axis=0).std(), rel=0.05)
 
 
 def test_other_rows_are_not_paired_and_other_scores_are_refused(unseeded):
-    ds, scores, _ = unseeded
-
-    def shuffled(**cell):
-        return scores(**cell).isel(row=slice(None, None, 1 if cell["detector"] == "md" else -1))
-
-    text = show(ds, versus="detector=md", scores=shuffled)
+    ds, folder, _ = unseeded
+    with pytest.raises(InputError, match="not those of this dataset"):
+        show(ds.assign(overall_auroc=ds.overall_auroc - 0.1), versus="detector=md")
+    folder["ed"]["file_row"] = folder["ed"]["file_row"][::-1]
+    text = show(ds, versus="detector=md")
     assert "differ in their test rows" in text
     assert "± 0" not in text
-    with pytest.raises(InputError, match="not those of this dataset"):
-        show(ds.assign(overall_auroc=ds.overall_auroc - 0.1), versus="detector=md", scores=scores)
+    del folder["md"]
+    assert "not in a run folder" in show(ds, versus="detector=md")
 
 
 def test_seeds_that_draw_nothing_are_no_replicates(unseeded, benchmark):
-    ds, scores, _ = unseeded
-    repeated = ds.expand_dims(seed=[0, 1, 2])
+    repeated = unseeded[0].expand_dims(seed=[0, 1, 2])
     assert "±" not in show(repeated, rows="detector")
-    paired = show(repeated, versus="detector=md", scores=lambda seed, **cell: scores(**cell))
-    assert "DeLong" in paired
+    assert "DeLong" in show(repeated, versus="detector=md")
 
     mixed = benchmark.compute().copy(deep=True)
     mixed.overall_auroc.loc[{"detector": "md"}] = 0.1

@@ -17,7 +17,8 @@ def spelled(values):
 
 
 def test_any_dataset_has_a_bounded_table(any_dataset):
-    assert 3 <= len(show(any_dataset).splitlines()) <= 50
+    first_table = show(any_dataset).split("\n\n")[0]
+    assert 3 <= len(first_table.splitlines()) <= 50
 
 
 def test_entries_are_means_and_deviations_or_say_why_not(detection, corner):
@@ -26,6 +27,7 @@ def test_entries_are_means_and_deviations_or_say_why_not(detection, corner):
     assert row(table, "detector") == ["d=10", "d=50", "d=250", "d=1000"]
     assert row(table, "md") == [spelled(md.sel(d=10)), spelled(md.sel(d=50)), "undefined", "undefined"]
     assert [entry.endswith("*") for entry in row(table, "knn")] == [False, True, False, False]
+    assert row(table, "knn")[1].endswith(" (2 of 3)*")
     assert "* mean over fewer than 3 seeds" in table
     assert "left to fix" not in table
 
@@ -56,6 +58,14 @@ def test_features_list_overall_figures_and_weakest_classes(features):
     assert row(show(features, sel={"unknown_set": "chat"}), "bert", "knn")[0] == spelled(overall)
     assert row(ranking, "tfidf", "md")[0] == "dog: 0.250"
     assert "undefined on: eel" in notes
+
+
+@pytest.mark.parametrize("metric", [(), "auroc"])
+def test_a_table_without_classes_has_the_overall_figures(features, metric):
+    options = {"rows": "detector", "columns": "unknown_set"}
+    sed = features.sel(representation="bert", detector="sed", unknown_set="news")
+    assert row(show(features, metric, **options), "sed")[0] == spelled(sed.overall_auroc)
+    assert row(show(features, metric, **options, sel={"label": "cat"}), "sed")[0] == spelled(sed.auroc.sel(label="cat"))
 
 
 def test_an_overall_figure_without_all_classes_says_so(features):

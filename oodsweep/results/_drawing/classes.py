@@ -53,5 +53,11 @@ def _box(ax: Axes, values: np.ndarray, place: float, width: float, style: Style)
         boxprops=box_look(style),
         whiskerprops={"color": style.color},
         medianprops={"color": style.color, "linewidth": 1.8, "solid_capstyle": "butt"},
-        meanprops={"marker": "o", "markerfacecolor": "white", "markeredgecolor": "black", "markeredgewidth": 0.6},
+        meanprops={
+            "marker": "o",
+            "markerfacecolor": "white",
+            "markeredgecolor": "black",
+            "markeredgewidth": 0.6,
+            "markersize": 4,
+        },
     )

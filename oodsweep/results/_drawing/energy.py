@@ -28,7 +28,7 @@ def draw_energy(ax: Axes, features: Mapping[str, Mapping[str, ArrayLike]], count
         (line,) = ax.plot(np.arange(1, len(means) + 1), means, **asdict(look), markersize=2.5)
         handles[f"{name} ({means[:1].sum():.1%})"] = line
     ax.set(xlabel="Singular vector", ylabel="Share of a class's energy", yscale="log")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     return handles
 
 

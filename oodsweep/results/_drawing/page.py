@@ -4,8 +4,10 @@ import math
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.artist import Artist
 
 from oodsweep.errors import InputError
@@ -51,7 +53,7 @@ class Page:
             return
         if len(self.size) != 2 or not all(1 <= inches <= 50 for inches in self.size):
             raise InputError("a figure's size is its width and height, each from 1 to 50 inches")
-        self.figure.set_size_inches(*self.size)
+        self.figure.set_size_inches(self.size[0], self.size[1])
 
     def suggest_size(self, width: float, height: float) -> None:
         """Take this size, unless the user gave one."""
@@ -67,8 +69,9 @@ class Page:
         names = [clipped(name, 60) for name in handles]
         column = _LEGEND_HANDLE + _LETTER * max(map(len, [title, *names]))
         width, height = self.figure.get_size_inches()
+        place: dict[str, Any]
         if above or (self.size is not None and width < _ROOMY):
-            rows = math.ceil(len(names) / max(1, width // (column - 0.2)))
+            rows = _legend_rows(names, width)
             self.grow(height=_LEGEND_ROW * rows)
             place = {"loc": "outside upper center", "ncols": math.ceil(len(names) / rows), "columnspacing": 1}
             place |= {"fontsize": 8, "handlelength": 1.8, "title": None if title == "detector" else plain(title)}
@@ -90,6 +93,15 @@ class Page:
         self.grow(height=_CAPTION_ROW * len(wrapped))
         self.figure.supxlabel(plain("\n".join(wrapped)), x=0.01, ha="left", fontsize=7.5, color="0.3")
         return self.figure
+
+
+def _legend_rows(names: list[str], width: float) -> int:
+    """Return the fewest rows in which a legend fits. Matplotlib fills its columns evenly, one after the other."""
+    for rows in range(1, len(names)):
+        columns = np.array_split([len(name) for name in names], math.ceil(len(names) / rows))
+        if sum(0.45 + 0.9 * _LETTER * lengths.max() for lengths in columns) < width:
+            return rows
+    return len(names)
 
 
 def clipped(text: str, width: int) -> str:

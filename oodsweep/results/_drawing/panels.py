@@ -1,6 +1,7 @@
 """A panel for each metric, and for each value of some axes."""
 
 import math
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -57,7 +58,7 @@ def make_panels(
     columns = _columns(sizes, len(summaries))
     rows = math.ceil(count / columns)
     along = summaries[0].mean[x]
-    ticks = 0 if is_scale(along) else 0.04 * min(28, max(map(len, labels(along))))
+    ticks = 0 if is_scale(along) else 0.05 * min(28, max(map(len, labels(along))))
     own_scale = 0.5 if each == 1 and count > 1 else 0
     usual_width, height = (4.3, 2.8) if count == 1 else (2.6 + own_scale, 2.0)
     page.suggest_size(0.5 + max(width, usual_width) * columns, 0.5 + (height + ticks) * rows)
@@ -73,13 +74,19 @@ def make_panels(
             if index + columns >= count:
                 ax.set_xlabel(plain(x))
             if index % columns == 0 or not panels:
-                ax.set_ylabel(plain(textwrap.fill(y or summary.title(), letters)))
+                ax.set_ylabel(upright_title(y or summary.title(), letters))
             else:
                 ax.tick_params(which="both", labelleft=False)
             if not np.isfinite(part.mean).any():
                 ax.text(0.5, 0.5, "no values", ha="center", va="center", color="0.4", transform=ax.transAxes)
             panels.append(Panel(ax, part, at))
         yield panels
+
+
+def upright_title(title: str, letters: int) -> str:
+    """Wrap a title to a panel's height in letters, before its aside if it has one."""
+    parts = re.split(r" (?=\(|minus )", title) if len(title) > letters else [title]
+    return plain("\n".join(textwrap.fill(part, letters) for part in parts))
 
 
 def _columns(sizes: list[int], metrics: int) -> int:

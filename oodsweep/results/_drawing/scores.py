@@ -73,6 +73,10 @@ class CellScores:
         ]
         return inliers + [(name, values, _area(self.colors[name], fill)) for name, values in self.outliers.items()]
 
+    def curve_color(self, unknown_set: str) -> str:
+        """Return the colour of a set's ROC curve, which need not tell it from others if there are none."""
+        return self.colors[unknown_set] if len(self.colors) > 1 else "0.25"
+
     def handles(self) -> dict[str, Artist]:
         """Return the legend's entries."""
         handles: dict[str, Artist] = {name: Patch(**look) for name, _, look in self.splits()}
@@ -127,7 +131,7 @@ def draw_roc(roc: Axes, histogram: Axes, cell: CellScores) -> None:
     for name, unknown in cell.outliers.items():
         fpr, tpr, limits = metrics.roc_curve(*_truth_and_inlierness(known, unknown), drop_intermediate=False)
         areas.append(metrics.auc(fpr, tpr))
-        roc.plot(fpr, tpr, color=cell.colors[name])
+        roc.plot(fpr, tpr, color=cell.curve_color(name))
         best = 1 + np.argmin(np.hypot(fpr, 1 - tpr)[1:])  # the first point accepts nothing, and has no threshold
         roc.plot(fpr[best], tpr[best], **_BEST, clip_on=False, zorder=4, label="best threshold")
         if len(cell.outliers) == 1:
@@ -149,7 +153,7 @@ def draw_precision_recall(ax: Axes, cell: CellScores) -> None:
         truth, inlierness = _truth_and_inlierness(cell.inliers["known"], unknown)
         precision, recall, _ = metrics.precision_recall_curve(truth, inlierness)
         areas.append(metrics.average_precision_score(truth, inlierness))
-        ax.plot(recall, precision, color=cell.colors[name], drawstyle="steps-post")
+        ax.plot(recall, precision, color=cell.curve_color(name), drawstyle="steps-post")
         ax.plot([0, 1], [truth.mean()] * 2, color="0.7", linewidth=0.8)
     _unit_square(ax, "AUPR", areas, "Recall", "Precision")
 

@@ -35,6 +35,10 @@ def number_ticks(ax: Axes, axis: xr.DataArray, log: bool) -> None:
     if len(steps) == 1 or (len(steps) <= 8 and np.diff(steps).min() > 0.1 * np.ptp(steps)):
         ax.set_xticks(axis.values, _names(axis))
         ax.xaxis.set_minor_locator(ticker.NullLocator())
+    elif log and axis.values.min() >= 1e-3 and axis.values.max() < 1e5:
+        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 3) if np.ptp(steps) < np.log(500) else (1,)))
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
 
 
 def name_ticks(side: Axis, axis: xr.DataArray, limit: int = 40) -> None:
@@ -45,6 +49,8 @@ def name_ticks(side: Axis, axis: xr.DataArray, limit: int = 40) -> None:
     style: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     if len(names) > 12:
         style["fontsize"] = 7.5
+    if len(names) > 12 and crowded:
+        style |= {"rotation": 90, "va": "center"}
     side.set_ticks(range(0, len(axis), step), names, **style)
     side.grid(False)
 

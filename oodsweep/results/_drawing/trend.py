@@ -53,6 +53,10 @@ class Trend:
         else:
             name_ticks(ax.xaxis, along)
             ax.set_xlim(-0.5, along.size - 0.5)
+        if self.lines and not is_numeric(along):  # rules between the names, to tell whose points are whose
+            ax.set_xticks(places[1:] - 0.5, minor=True)
+            ax.tick_params(axis="x", which="minor", length=0)
+            ax.xaxis.grid(True, which="minor", color="0.92")
 
     def handles(self, summary: Summary) -> dict[str, Line2D]:
         """Return the legend's entries."""
@@ -60,7 +64,7 @@ class Trend:
         return {name: Line2D([], [], **_look(self.looks[name], summary.mean[self.x])) for name in names}
 
     def shifts(self, summary: Summary) -> bool:
-        """Tell whether lines are shifted sideways, so that their error bars do not print over each other."""
+        """Tell whether markers are shifted sideways, so that their error bars do not print over each other."""
         along = summary.mean[self.x]
         return bool(self.lines and is_numeric(along) and along.size <= MAX_BARS and summary.error.notnull().any())
 
@@ -70,7 +74,7 @@ class Trend:
         for index, name in enumerate(names):
             line = summary.isel({lines: index})
             if self.shifts(summary):
-                points = dodge(index, len(names), min(2.0 * len(names), 10))
+                points = dodge(index, len(names), min(1.6 * len(names), 9))
                 _series(ax, places, line, self.looks[name], points)
             elif is_numeric(summary.mean[self.x]):
                 _series(ax, places, line, self.looks[name])
@@ -91,8 +95,8 @@ def _look(style: Style, along: xr.DataArray) -> dict[str, Any]:
     return asdict(style) | ({} if is_numeric(along) else {"linestyle": "none"})
 
 
-def _series(ax: Axes, places: np.ndarray, line: Summary, style: Style, shift: float = 0) -> None:
-    """Draw a summary over one axis, `shift` points to the right of its places, which keep their exact values."""
+def _series(ax: Axes, places: np.ndarray, line: Summary, style: Style, shift: float | None = None) -> None:
+    """Draw a summary over one axis, with its markers and bars `shift` points to the right."""
     along = line.mean[line.mean.dims[0]]
     on_grid = line.on_grid.values
     x = places[on_grid]
@@ -101,17 +105,29 @@ def _series(ax: Axes, places: np.ndarray, line: Summary, style: Style, shift: fl
     high = mean + line.error.values[on_grid]
     partial = line.partial.values[on_grid]
 
+    look = _look(style, along)
     transform = ax.transData
-    if shift:
-        transform += ScaledTranslation(shift / 72, 0, ax.figure.dpi_scale_trans)
-        ax.update_datalim(np.column_stack([np.tile(x, 3), np.concatenate([low, mean, high])]))
-    look = _look(style, along) | {"transform": transform}
-    has_band = is_numeric(along) and along.size > MAX_BARS
-    ax.plot(x, mean, **look, markersize=2 if has_band else 4)
-    if has_band:
+    if is_numeric(along) and along.size > MAX_BARS:
+        ax.plot(x, mean, **look, markevery=_isolated_or_spaced(mean))
         ax.fill_between(x, low, high, color=style.color, alpha=0.18, linewidth=0)
+    elif shift is not None:
+        # The line stays in place: shifted, a sloping line would seem higher or lower than it is.
+        ax.plot(x, mean, color=style.color, linestyle=style.linestyle, linewidth=1.1)
+        ax.update_datalim(np.column_stack([np.tile(x, 2), np.concatenate([low, high])]))
+        transform += ScaledTranslation(shift / 72, 0, ax.figure.dpi_scale_trans)
+        ax.vlines(x, low, high, color=style.color, linewidth=0.9, transform=transform, zorder=2.1)
+        ax.scatter(
+            x, mean, s=13, color=style.color, marker=style.marker, linewidth=0.4, transform=transform, zorder=2.2
+        )
     else:
-        ax.vlines(x, low, high, color=style.color, linewidth=0.9, transform=transform)
+        ax.plot(x, mean, **look)
+        ax.vlines(x, low, high, color=style.color, linewidth=0.9)
     if partial.any():
-        hollow = {"linestyle": "none", "markerfacecolor": "white", "markersize": 5, "zorder": 3}
-        ax.plot(x[partial], mean[partial], **look | hollow)
+        hollow: dict[str, Any] = {"linestyle": "none", "markerfacecolor": "white", "markersize": 5, "zorder": 3}
+        ax.plot(x[partial], mean[partial], **look | hollow, transform=transform)
+
+
+def _isolated_or_spaced(values: np.ndarray) -> np.ndarray:
+    """Choose the points of a long line that get a marker: about ten, and those that no line reaches."""
+    missing = np.isnan(np.pad(values, 1, constant_values=np.nan))
+    return (missing[:-2] & missing[2:]) | (np.arange(len(values)) % max(1, len(values) // 10) == 0)

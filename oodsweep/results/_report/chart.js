@@ -4,11 +4,13 @@ const PLOT_HEIGHT = 380;
 const LETTER = 7.2; // these are pixels, at the chart's font size
 const TEXT_ROW = 17;
 const NARROW = 600;
-const MAX_UNIFIED = 20;
+const MAX_SHARED_TIPS = 20;
 const GREY = { color: "#444444", dash: "solid", symbol: "circle" };
 
 // Plotly reads tags and entities in any text.
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+
+const longestOf = (items) => items.reduce((most, { length }) => Math.max(most, length), 0);
 
 function clipped(text, letters) {
   const half = Math.floor(letters / 2);
@@ -16,7 +18,8 @@ function clipped(text, letters) {
 }
 
 // Breaks after a space where there is one, and drops no character.
-const linesOf = (text, letters) => text.match(new RegExp(`.{1,${letters}}$|.{1,${letters}} |.{1,${letters}}`, "gsu")) ?? [""];
+const linesOf = (text, letters) =>
+  text.match(new RegExp(`.{1,${letters}}$|.{1,${letters}} |.{1,${letters}}`, "gsu")) ?? [""];
 const wrapped = (text, letters) => linesOf(text, letters).map(plain).join("<br>");
 
 function styleOf(view, { position }) {
@@ -24,11 +27,16 @@ function styleOf(view, { position }) {
   return view.at.has("detector") ? axes.get("detector").styles[view.at.get("detector")] : GREY;
 }
 
+// The nearest point may lie under another, so one tip lists all that share an x, if they fit.
+const sharesTips = (view) => !view.boxes && (view.lines?.labels.length ?? 1) <= MAX_SHARED_TIPS;
+
 function traceOf(view, series, letters) {
   const { color, dash, symbol } = styleOf(view, series);
   const { points } = series;
+  const placeOf = ({ step }) => `${view.x.name}=${view.x.labels[step]}`;
   const tip = (point) => {
-    const names = [series.name, view.boxes && labelOf(axes.get("label"), point.cell)].filter(Boolean);
+    const className = view.boxes && labelOf(axes.get("label"), point.cell);
+    const names = [!sharesTips(view) && placeOf(point), series.name, className].filter(Boolean);
     return wrapped([...names, spellPoint(view, point)].join(": "), letters);
   };
   const common = {
@@ -56,11 +64,13 @@ function traceOf(view, series, letters) {
 // Returns the horizontal axis's ticks, and the height that they take.
 function ticksOf(view, width) {
   const { labels, numbers } = view.x;
+  const longest = longestOf(labels);
   if (!view.named) {
-    const few = labels.length * (Math.max(...labels.slice(0, 99).map(({ length }) => length)) + 2) * LETTER < width - 80;
-    return { ticks: few && labels.length <= 12 ? { tickvals: numbers, ticktext: labels } : {}, height: TEXT_ROW };
+    const places = numbers.map((number) => (view.logX ? Math.log(number) : number)).filter(Number.isFinite);
+    const gaps = places.slice(1).map((place, i) => ((width - 200) * (place - places[i])) / (places.at(-1) - places[0]));
+    const apart = labels.length <= 12 && gaps.every((gap) => gap > longest * LETTER);
+    return { ticks: apart ? { tickvals: numbers, ticktext: labels } : {}, height: TEXT_ROW };
   }
-  const longest = labels.reduce((most, { length }) => Math.max(most, length), 0);
   const room = (width - 80) / labels.length;
   const letters = Math.floor(room / LETTER) - 1;
   const upright = letters >= Math.min(longest, 14);
@@ -69,18 +79,19 @@ function ticksOf(view, width) {
   const spell = (label) => (upright ? wrapped(clipped(label, 4 * letters), letters) : plain(clipped(label, 26)));
   const ticktext = tickvals.map((step) => spell(labels[step]));
   const height = upright ? TEXT_ROW * Math.min(Math.ceil(longest / letters), 4) : LETTER * Math.min(longest, 26);
-  return { ticks: { tickvals, ticktext, tickangle: upright ? 0 : -90 }, height };
+  const labelalias = Object.fromEntries(labels.map(plain).entries()); // for a tip at a place that has no tick
+  return { ticks: { tickvals, ticktext, tickangle: upright ? 0 : -90, labelalias, hoverformat: "d" }, height };
 }
 
 // Returns the legend, and the height that it takes if it has to stand below the plot.
 function legendOf(view, traces, width) {
   const title = { text: plain(view.lines?.name ?? "") };
   const names = traces.map(({ name }) => name.split("<br>"));
-  const entryWidth = 50 + LETTER * names.flat().reduce((most, { length }) => Math.max(most, length), 0);
+  const entryWidth = 50 + LETTER * longestOf(names.flat());
   const besidePlot = width >= NARROW && entryWidth < width / 3 && names.length <= 18;
   if (besidePlot || !view.lines) return { legend: { title }, height: 0 };
   const rows = Math.ceil(names.length / Math.max(1, Math.floor((width - 20) / entryWidth)));
-  const height = 30 + rows * (3 + TEXT_ROW * names.reduce((most, { length }) => Math.max(most, length), 1));
+  const height = 30 + rows * (3 + TEXT_ROW * longestOf(names));
   const place = { orientation: "h", xref: "container", yref: "container", x: 0, y: 0, yanchor: "bottom" };
   return { legend: { ...place, title: { ...title, side: "top" }, maxheight: 2 * height }, height };
 }
@@ -121,16 +132,23 @@ function drawChart(view, series, caption) {
       text: captionLines.map(plain).join("<br>"),
       ...{ font: { size: 12, color: "#5a5a5a" }, x: 0, y: 1, yanchor: "top", pad: { t: 42, l: 2 } },
     },
-    xaxis: { ...scale("xaxis", view.logX, everyName), ...ticks.ticks, title: { text: plain(view.x.name) }, showgrid: !view.named },
-    yaxis: { ...scale("yaxis", view.logY, rangeOf(view, series, targets)), title: { text: plain(view.metric.title) } },
+    xaxis: {
+      ...scale("xaxis", view.logX, everyName),
+      ...ticks.ticks,
+      title: { text: plain(view.x.name), standoff: 8 },
+      showgrid: !view.named,
+    },
+    yaxis: {
+      ...scale("yaxis", view.logY, rangeOf(view, series, targets)),
+      title: { text: plain(view.metric.title) },
+    },
     shapes: targets.map((y) => ({
       ...{ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, layer: "below" },
       line: { color: "#767676", width: 1, dash: "dash" },
     })),
     legend: legend.legend,
     showlegend: Boolean(view.lines),
-    // The nearest point may lie under another, so one tip lists all that share an x.
-    hovermode: view.boxes || series.length > MAX_UNIFIED ? "closest" : "x unified",
+    hovermode: sharesTips(view) ? "x unified" : "closest",
     hoverlabel: { namelength: -1 },
     // Under a finger, a drag must scroll the page. The zoom button still turns zooming on.
     dragmode: width < NARROW || matchMedia("(pointer: coarse)").matches ? false : "zoom",

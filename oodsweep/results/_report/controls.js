@@ -87,4 +87,6 @@ addEventListener("hashchange", arrange);
 await arrange();
 element("chart").on("plotly_restyle", rememberHidden);
 element("chart").on("plotly_relayout", rememberZoom);
-new ResizeObserver(() => element("chart").clientWidth !== element("chart").layout.width && draw()).observe(element("chart"));
+new ResizeObserver(([{ target }]) => {
+  if (target.clientWidth !== target.layout.width) draw();
+}).observe(element("chart"));

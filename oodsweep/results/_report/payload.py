@@ -11,7 +11,7 @@ from oodsweep.results._drawing.styles import DASHES, MARKERS, is_ladder, styles
 from oodsweep.results._slices import Gap, Request, Statistics, summarise
 from oodsweep.results._slices.averages import ERROR_NAMES, error_factors
 from oodsweep.results._slices.labels import is_numeric, is_scale, labels
-from oodsweep.results._slices.metrics import has_classes, is_sensitivity, is_share
+from oodsweep.results._slices.metrics import has_classes, is_features_run, is_sensitivity, is_share
 from oodsweep.results._slices.pinning import pin
 from oodsweep.results._slices.request import stand_ins
 from oodsweep.results._slices.selection import distinct, positions_on, tied_axes
@@ -26,7 +26,7 @@ def payload(whole: xr.Dataset, ds: xr.Dataset, names: list[str]) -> dict[str, An
         for kind, text in ERROR_NAMES.items()
     ]
     return {
-        "axes": [_axis(ds[axis]) | {"styles": _styles(whole[axis], ds[axis])} for axis in ds.dims],
+        "axes": [_dimension(whole, ds, str(name)) for name in ds.dims],
         "tied": [_tied_axis(ds, name) for name in tied_axes(ds) if ds[name].dims],
         "metrics": [_metric(ds, name, averaged) for name in names],
         "errors": errors,
@@ -44,6 +44,12 @@ def _axis(axis: xr.DataArray) -> dict[str, Any]:
         "ordered": is_numeric(axis),
         "log": is_scale(axis) and is_ladder(axis),
     }
+
+
+def _dimension(whole: xr.Dataset, ds: xr.Dataset, name: str) -> dict[str, Any]:
+    # Classes that are called by numbers lie on no scale.
+    axis = ds[name].astype(str) if name == "label" and is_features_run(ds) else ds[name]
+    return _axis(axis) | {"styles": _styles(whole[name], axis)}
 
 
 def _styles(whole: xr.DataArray, axis: xr.DataArray) -> list[dict[str, str]]:

@@ -17,7 +17,8 @@ function arraysOf(metric) {
 }
 
 // Arrays are flat, in C order.
-const offsetOf = (names, cell) => names.reduce((offset, name) => offset * axes.get(name).labels.length + cell.get(name), 0);
+const offsetOf = (names, cell) =>
+  names.reduce((offset, name) => offset * axes.get(name).labels.length + cell.get(name), 0);
 
 const positionOf = (axis, cell) => (axis.over ? axis.positions[offsetOf(axis.over, cell)] : cell.get(axis.name));
 const labelOf = (axis, cell) => axis.labels[positionOf(axis, cell)] ?? "";

@@ -76,7 +76,7 @@ def subtract(terms: xr.Dataset, axis: str, baseline: str) -> xr.Dataset:
     others = terms.drop_isel({axis: position})
     with np.errstate(invalid="ignore"):  # -inf minus -inf
         others[VALUE] = others[VALUE] - base[VALUE]
-    gaps = np.maximum(others[GAP], base[GAP])
+    gaps = others[GAP].where(others[GAP] >= base[GAP], base[GAP])
     others[GAP] = gaps.where((gaps != Gap.NONE) | others[VALUE].notnull(), np.int8(Gap.UNDEFINED))
     if SOURCE in terms:
         others[BASELINE] = base[SOURCE].variable.set_dims(others[SOURCE].sizes)

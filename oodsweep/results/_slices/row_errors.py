@@ -1,8 +1,9 @@
 """The error of an AUROC, a difference or a mean of them, from the test rows of a run that has no seeds."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +12,8 @@ import xarray as xr
 from oodsweep.errors import InputError
 from oodsweep.results._delong import Placements, placements, standard_error
 from oodsweep.results._slices.averages import counted
-from oodsweep.results._slices.labels import spell
 from oodsweep.results._slices.terms import BASELINE, SOURCE, VALUE
-
-Scores = Callable[..., xr.Dataset]
-"""Returns a cell's row scores, given a value for each axis, as `oodsweep.scores` does for one run."""
+from oodsweep.results.store.scores import stored_scores
 
 _TIES = 1e-3  # a run counts scores within rounding of each other as tied, which moves its AUROC a little
 
@@ -27,13 +25,16 @@ class _Auroc(NamedTuple):
     """Equal for cells that were tested on the same rows."""
 
 
-class RowErrors:
-    """DeLong's errors for terms that were read as `values`, in a dataset whose grid has these axes."""
+class NoScoresError(LookupError):
+    """The run folder holds no row scores for a cell, or the dataset does not say which cell it is."""
 
-    def __init__(self, values: xr.DataArray, grid: Sequence[str], scores: Scores) -> None:
+
+class RowErrors:
+    """DeLong's errors for the terms that were read as `values`, from the scores in a run's `folder`."""
+
+    def __init__(self, values: xr.DataArray, folder: Path) -> None:
         self.values = values
-        self.grid = grid
-        self.scores = lru_cache(4)(scores)
+        self.folder = folder
         self.auroc = lru_cache(64)(self._read)
 
     def of_means(self, terms: xr.Dataset, axes: Sequence[str]) -> xr.DataArray:
@@ -62,12 +63,19 @@ class RowErrors:
 
     def _read(self, position: int) -> _Auroc:
         term = self.values[np.unravel_index(position, self.values.shape)]
-        cell = {axis: term[axis].item() for axis in self.grid}
-        scores = self.scores(**cell)
-        sets = scores["set"].values
-        unknown_set = term["unknown_set"].item()
-        found = placements(scores["score"].values[sets == "known"], scores["score"].values[sets == unknown_set])
+        cell = {str(axis): value.item() for axis, value in term.coords.items()}
+        try:
+            stored = stored_scores(self.folder, cell)
+        except (KeyError, InputError):  # an axis was dropped from the dataset, or the folder lacks the cell
+            stored = None
+        if stored is None:
+            raise NoScoresError
+
+        known, *unknown = np.split(stored["score"], np.cumsum(stored["set_sizes"])[:-1])
+        by_set = dict(zip(stored["unknown_sets"].tolist(), unknown, strict=True))
+        found = placements(known, by_set[cell["unknown_set"]])
         if abs(found.known.mean() - term.item()) > _TIES:
-            raise InputError(f"the stored scores of {spell(cell)} are not those of this dataset; open the run again")
-        rows = hash(tuple(tuple(scores[name].values.tolist()) for name in ("set", "file_row", "label")))
-        return _Auroc(unknown_set, found, rows)
+            raise InputError(f"the scores in {self.folder} are not those of this dataset; open the run again")
+        true_classes = stored["classes"][stored["known_classes"]]
+        identity = (stored["unknown_sets"], stored["set_sizes"], stored["file_row"], true_classes)
+        return _Auroc(cell["unknown_set"], found, rows=hash(tuple(tuple(array.tolist()) for array in identity)))

@@ -1,7 +1,9 @@
 """Compute the summaries of a request: read, untie, tune, rank, subtract, average, and then take the error."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import NormalDist
 
 import numpy as np
@@ -15,7 +17,6 @@ from oodsweep.results._slices.labels import label, labels, spell
 from oodsweep.results._slices.metrics import is_features_run, long_name
 from oodsweep.results._slices.pinning import pin
 from oodsweep.results._slices.request import Request
-from oodsweep.results._slices.row_errors import RowErrors
 from oodsweep.results._slices.selection import distinct
 from oodsweep.results._slices.summary import Summary
 from oodsweep.results._slices.terms import GAP, SOURCE, VALIDATION, VALUE, Gap, choices, read_terms, spread, untie
@@ -182,11 +183,14 @@ class _Summariser:
         if not self.request.baseline and not self.averaged and "overall_auroc_se" in ds:
             stored = ds["overall_auroc_se"].variable.set_dims(as_read.sizes).values.ravel()
             return terms[VALUE].copy(data=stored[terms[SOURCE].values]).where(terms[VALUE].notnull())
-        if self.statistics.scores is None:
-            self.remarks.append("Errors over test rows need the run's scores.")
-            return None
-        grid = [str(axis) for axis in self.request.ds["status"].dims]
-        return RowErrors(as_read, grid, self.statistics.scores).of_means(terms, self.averaged)
+
+        from oodsweep.results._slices.row_errors import NoScoresError, RowErrors
+
+        if "source" in ds.encoding:
+            with contextlib.suppress(NoScoresError):
+                return RowErrors(as_read, Path(ds.encoding["source"]).parent).of_means(terms, self.averaged)
+        self.remarks.append("There are no errors, since the row scores of these cells are not in a run folder.")
+        return None
 
     def _remark_on_means(self, terms: xr.Dataset) -> None:
         for axis in self.averaged:

@@ -12,7 +12,6 @@ from oodsweep.errors import unknown_name
 from oodsweep.results._slices.averages import Error
 from oodsweep.results._slices.comparisons import spell_choices
 from oodsweep.results._slices.metrics import direction, is_share
-from oodsweep.results._slices.row_errors import Scores
 from oodsweep.results._slices.terms import Gap
 
 Names = str | Sequence[str]
@@ -31,7 +30,6 @@ class Statistics:
     mean: Names = ()
     rank: bool = False
     tune: Names = ()
-    scores: Scores | None = None
 
     def __post_init__(self) -> None:
         if self.error not in get_args(Error):

@@ -48,8 +48,13 @@ def words(heading: str, texts: Sequence[str]) -> Column:
     return Column(heading, [Entry(words=text) for text in texts])
 
 
-def lay_out(summaries: list[Summary], rows: list[str], column: str | None, repeated: Sequence[str] = ()) -> Table:
-    """Give each metric a column for each value of `column`, or one alone if it is only `repeated` along that."""
+def lay_out(
+    summaries: list[Summary], rows: list[str], column: str | None, *, repeated: Sequence[str] = (), bare: bool = False
+) -> Table:
+    """Give each metric a column for each value of `column`, or one alone if it is only `repeated` along that.
+
+    With `bare`, a heading is a name without its axis.
+    """
     first = summaries[0]
     filled = filled_rows(first, rows)
     tuned_by_row = _is_tuned_by_row(first, rows, column)
@@ -60,7 +65,7 @@ def lay_out(summaries: list[Summary], rows: list[str], column: str | None, repea
         if column is None or summary.metric in repeated:
             single.append(Column(summary.metric, list(entries[:, 0]), "", summary.direction, holds_numbers=True))
         else:
-            spread.append(_columns(summary, entries, column, alone=len(summaries) == 1))
+            spread.append(_columns(summary, entries, column, alone=len(summaries) == 1, bare=bare))
     numbers = [*itertools.chain.from_iterable(zip(*spread, strict=True)), *single]
     tuned = [_tuned_column(first, rows, filled)] if first.choices and tuned_by_row else []
     return Table(_above(summaries), [*stub(first, rows), *numbers, *tuned], _below(summaries))
@@ -68,7 +73,7 @@ def lay_out(summaries: list[Summary], rows: list[str], column: str | None, repea
 
 def filled_rows(summary: Summary, rows: list[str]) -> np.ndarray:
     """Tell which combinations of the rows' axes have cells."""
-    return by_row(summary.on_grid, rows).any(axis=1)
+    return by_row(summary.on_grid, rows).sum(axis=1) > 0
 
 
 def by_row(values: xr.DataArray, rows: list[str]) -> np.ndarray:
@@ -80,18 +85,20 @@ def stub(summary: Summary, rows: list[str]) -> list[Column]:
     """Make the columns that name each row: its axes, and the tied axes that follow from them."""
     frame = summary.mean.isel({axis: 0 for axis in summary.mean.dims if axis not in rows})
     filled = filled_rows(summary, rows)
-    tied = [str(name) for name, axis in summary.mean.coords.items() if axis.dims and set(axis.dims) <= set(rows)]
+    follows = {
+        str(name): axis.dims for name, axis in summary.mean.coords.items() if axis.dims and set(axis.dims) <= set(rows)
+    }
     columns = []
-    for name in dict.fromkeys([*rows, *tied]):
+    for name in sorted(follows, key=lambda name: (max(map(rows.index, map(str, follows[name]))), name not in rows)):
         names = np.array(labels(frame[name].broadcast_like(frame).transpose(*rows)), object)
         columns.append(words(name, names[filled].tolist()))
     return columns
 
 
-def _columns(summary: Summary, entries: np.ndarray, axis: str, *, alone: bool) -> list[Column]:
+def _columns(summary: Summary, entries: np.ndarray, axis: str, *, alone: bool, bare: bool) -> list[Column]:
     columns = []
     for value, own in zip(labels(summary.mean[axis]), entries.T, strict=True):
-        heading = f"{axis}={value}"
+        heading = value if bare else f"{axis}={value}"
         if alone:
             columns.append(Column(heading, list(own), holds_numbers=True))
         else:
@@ -108,7 +115,7 @@ def _entries(summary: Summary, rows: list[str], *, name_choices: bool) -> np.nda
     entries = np.empty(means.shape, object)
     for at in np.ndindex(means.shape):
         if np.isnan(means[at]):
-            gap = Gap(gaps[at])
+            gap = Gap(gaps.item(at))
             entries[at] = Entry(words="" if gap is Gap.OFF_THE_GRID else gap.text)
             continue
         remarks = []
@@ -118,7 +125,7 @@ def _entries(summary: Summary, rows: list[str], *, name_choices: bool) -> np.nda
         if partial:
             remarks.append(f"{counts[at]} of {summary.seeds}")
         text = ", ".join(filter(None, remarks))
-        number, error = summary.digits(means[at], errors[at])
+        number, error = summary.digits(means.item(at), errors.item(at))
         entries[at] = Entry(number, error, f"({text}){'*' if partial else ''}" if text else "", bool(best[at]))
     return by_row(summary.mean.copy(data=entries), rows)
 
