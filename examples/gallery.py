@@ -1,7 +1,11 @@
-"""Redraw the pictures of docs/plots.md. The report's screenshot needs playwright, and chromium on PATH."""
+"""Redraw the pictures of the manual's pages on plots, the report and the thesis, and print the thesis's Table 4.1.
+
+The report's screenshot needs playwright, and chromium on PATH.
+"""
 
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +14,11 @@ from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 
 import oodsweep
-from oodsweep.results.plots import classes, heatmap, trend
+from oodsweep.generators.energy import energy_shares
+from oodsweep.results.plots import classes, energy, heatmap, trend
 from oodsweep.results.report import report
-from oodsweep.results.score_plots import score_plot
+from oodsweep.results.score_plots import score_panels, score_plot
+from oodsweep.results.tables import show
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "img"
 DETECTION = {
@@ -22,44 +28,65 @@ DETECTION = {
     "seed": [0, 1, 2, 3, 4],
     "detector": ["ed", "md", "knn", "lof", "irwd"],
 }
+HELD_OUT = [8, 9]
+
+
+def digits() -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Return scikit-learn's digits as pixels and as principal components of the even rows of known classes."""
+    pixels, labels = load_digits(return_X_y=True)
+    known = ~np.isin(labels[::2], HELD_OUT)
+    components = PCA(16, random_state=0).fit(pixels[::2][known]).transform(pixels)
+    return {"pixels": pixels, "pca16": components}, labels
 
 
 def digits_study(folder: Path) -> dict:
-    """Save scikit-learn's digits as pixels and as principal components, and hold out 8 and 9."""
-    pixels, labels = load_digits(return_X_y=True)
-    splits = {"train": slice(0, None, 2), "known": slice(1, None, 2)}
-    fitted = PCA(16, random_state=0).fit(pixels[splits["train"]][labels[splits["train"]] < 8])
+    """Train on the even rows, test on the odd ones, and make each held-out digit an unknown set."""
+    representations, labels = digits()
+    is_even = np.arange(len(labels)) % 2 == 0
+    is_known = ~np.isin(labels, HELD_OUT)
+    splits = {"train": is_known & is_even, "known": is_known & ~is_even, "eights": labels == 8, "nines": labels == 9}
     data = {}
-    for name, features in {"pixels": pixels, "pca16": fitted.transform(pixels)}.items():
+    for name, features in representations.items():
         paths = {split: str(folder / f"{name}-{split}.npz") for split in splits}
         for split, rows in splits.items():
             np.savez(paths[split], features=features[rows], labels=labels[rows])
-        data[name] = paths | {"unknown_labels": [8, 9]}
-    grid = {"representation": list(data), "detector": ["ed", "sed", "knn", "lof"]}
+        unknown = {split: paths[split] for split in ("eights", "nines")}
+        data[name] = {"train": paths["train"], "known": paths["known"], "unknown": unknown}
+    grid = {"representation": list(data), "detector": ["knn", "lof", "md", "mdp", "sed"]}
     return {"experiment": "features", "grid": grid, "data": data}
 
 
 def screenshot(page_file: Path, image: Path) -> None:
+    """Take a picture of a report in Chromium."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1000, "height": 690})
+        page = browser.new_page(viewport={"width": 1050, "height": 920})
         page.goto(page_file.as_uri())
         page.wait_for_selector("#chart .xtitle")
         page.screenshot(path=image)
 
 
 def main(folder: Path) -> None:
-    ds = oodsweep.run({"grid": DETECTION}, out=folder / "detection")
+    """Run the studies in a scratch folder, and save the pictures."""
+    detection = oodsweep.run({"grid": DETECTION}, out=folder / "detection")
+    features = oodsweep.run(digits_study(folder), out=folder / "digits")
+    scores = partial(oodsweep.scores, run=folder / "detection")
+    representations, labels = digits()
+    cell = {"d": 250, "h": 8, "seed": 0, "detector": "ed,md,knn,lof"}
     figures = {
-        "trend": trend(ds, "sensitivity", x="d", panels="calibration", sel={"h": 8, "tpr": 0.95}),
-        "heatmap": heatmap(ds, x="d", y="h", sel={"detector": ["knn", "md"]}),
+        "trend": trend(detection, "sensitivity", x="d", panels="calibration", sel={"h": 8, "tpr": 0.95}),
+        "versus": trend(detection, ["auroc", "fpr95_in"], x="d", sel={"h": 4}, versus="detector=md", error="ci95"),
+        "heatmap": heatmap(detection, x="d", y="h", sel={"detector": ["knn", "md"]}),
         "scores": score_plot(oodsweep.scores(n=500, d=250, h=8, detector="md")),
-        "classes": classes(oodsweep.run(digits_study(folder), out=folder / "digits")),
+        "score-panels": score_panels(detection, scores, panels="detector", sel=cell),
+        "classes": classes(features),
+        "energy": energy({name: energy_shares(rows, labels) for name, rows in representations.items()}),
     }
     for name, figure in figures.items():
         figure.save(IMAGES / f"{name}.png", dpi=120)
-    report(ds, folder / "report.html", title="gallery")
+    report(detection, folder / "report.html", title="gallery")
     screenshot(folder / "report.html", IMAGES / "report.png")
+    print(show(features, "auroc", rows=["unknown_set", "detector"], columns="representation", mean="label"))
 
 
 if __name__ == "__main__":
