@@ -4,7 +4,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from functools import partial
+from queue import SimpleQueue
 
 from oodsweep.sweep.experiment import Outcome
 from oodsweep.sweep.messages import Cells, Order, Report
@@ -13,6 +15,34 @@ from oodsweep.sweep.worksheet import Entry, Worksheet
 _PATIENCE = 120.0  # seconds without an order, after which the driver is taken to have gone
 
 Settings = Callable[[Callable[[str], None]], AbstractContextManager[None]]
+
+_Thread = SimpleQueue[Callable[[], None]]  # the calls that it is to make
+
+# Threads are used again, since users' code may keep things that belong to one: a connection, or torch's grad mode.
+_idle_threads: list[_Thread] = []
+
+
+def _take_thread() -> _Thread:
+    with suppress(IndexError):
+        return _idle_threads.pop()
+    calls = _Thread()
+
+    def serve() -> None:
+        while True:
+            calls.get()()
+
+    threading.Thread(target=serve, name="oodsweep-cells", daemon=True).start()  # an executor's would delay the exit
+    return calls
+
+
+def call_in_cells_thread(function: Callable[[], None]) -> None:
+    """Call a `function`, which must not raise, in the thread that the next batch will use; wait for it."""
+    thread = _take_thread()
+    done = threading.Event()
+    thread.put(function)
+    thread.put(done.set)
+    done.wait()
+    _idle_threads.append(thread)
 
 
 class Batch:
@@ -43,7 +73,8 @@ class Batch:
         self._pause_was_reported = False
         self._stopped = False
         self._error: BaseException | None = None
-        threading.Thread(target=self._compute, args=(settings,), name="oodsweep-batch", daemon=True).start()
+        self._thread: _Thread | None = _take_thread()
+        self._thread.put(partial(self._compute, settings))
 
     @property
     def is_over(self) -> bool:
@@ -59,6 +90,13 @@ class Batch:
         except BaseException as error:
             self._error = error
         self.stop()
+        self._free_thread()
+
+    def _free_thread(self) -> None:
+        with self._changed:
+            if self._thread:
+                _idle_threads.append(self._thread)
+                self._thread = None
 
     def _work_on(self, sheet: Worksheet) -> None:
         """Compute a task until it ends or raises. An error that escapes is that of the running step alone."""
@@ -102,6 +140,8 @@ class Batch:
         with self._changed:
             self._settings.close()
             self._stopped = True
+            if self._paused or not self._queue:  # no cell is running, so the next batch can wait for this thread
+                self._free_thread()
             self._changed.notify_all()
 
     def answer(self, order: Order) -> Report:

@@ -17,7 +17,7 @@ from typing import Any
 
 from oodsweep._core.digests import own_code
 from oodsweep.cluster import gpus
-from oodsweep.cluster.base import Node, RunningCluster
+from oodsweep.cluster.base import Capacity, Node, RunningCluster
 from oodsweep.cluster.dask_internals import DirectCalls, call_beside_tasks, call_on_worker
 from oodsweep.cluster.private import kill_worker
 from oodsweep.errors import InputError, RunError
@@ -64,8 +64,7 @@ class Crew:
     ----------
     cluster : RunningCluster
     experiment : Experiment
-    gpu_count : int
-        For each machine.
+    capacity : Capacity
 
     Attributes
     ----------
@@ -73,11 +72,12 @@ class Crew:
         The name by which workers know this run.
     """
 
-    def __init__(self, cluster: RunningCluster, experiment: Experiment, gpu_count: int) -> None:
+    def __init__(self, cluster: RunningCluster, experiment: Experiment, capacity: Capacity) -> None:
         self.run = uuid.uuid4().hex
         self._cluster = cluster
         self._introduction = (experiment, experiment.environment())
-        self._devices = gpus.device_names(gpu_count)
+        self._devices = gpus.device_names(capacity.gpus)
+        self._has_timeout = capacity.timeout is not None
         self._packer = Packer()
         self._direct = DirectCalls(cluster.client) if cluster.owns_workers else None
         self._workers: dict[str, _Worker] = {}
@@ -127,7 +127,8 @@ class Crew:
         worker.delivered = set()
         seat = gpus.GpuSeat(self._devices, worker.rank) if self._devices else None
         parcel = self.pack(address, self._introduction)
-        self._joining[self.call(address, remote.join_run, self.run, own_code(), parcel, seat)] = address
+        joined = self.call(address, remote.join_run, self.run, own_code(), parcel, seat, self._has_timeout)
+        self._joining[joined] = address
 
     def pack(self, address: str, content: Any) -> Parcel:
         """Pack some `content` for the worker at an `address`."""

@@ -142,7 +142,7 @@ def make_plan(
 
 def _members_by_group(chosen: NDArray[np.bool_], maker: TaskMaker) -> Iterator[tuple[int, Indices]]:
     """Yield each group's chosen members, step by step. Groups with the same ones share an array."""
-    order = np.argsort(maker.step_of, kind="stable").astype(np.int32)
+    order = maker.member_order()
     by_pattern: dict[bytes, Indices] = {}
     for group in np.flatnonzero(chosen.any(axis=1)).tolist():
         pattern = chosen[group].tobytes()

@@ -20,6 +20,7 @@ from oodsweep.sweep.scheduler import Scheduler
 logger = logging.getLogger("oodsweep")
 
 LONG_SECONDS = 20.0  # after which a cell is named; the log names it again whenever its time has doubled
+_MOST_RUNNING = 1000  # cells listed for `status`, which has to name each; but at least one of every worker
 _DRAW_SECONDS = 0.2
 _RECORD_SECONDS = 1.0
 _FIRST_LINE_SECONDS = 5.0
@@ -111,11 +112,12 @@ class Progress:
     def _running(self, now: float) -> list[dict[str, Any]]:
         """List the cells in flight, those that have run longest first."""
         running = []
+        most_each = max(1, _MOST_RUNNING // max(1, len(self._scheduler.flights)))
         for flight in sorted(self._scheduler.flights, key=lambda flight: flight.step_started):
             step = self._maker.first_step(flight.left[0])
             seconds = round(now - flight.step_started, 1)
             shared = {"group": step.group, "part": step.part, "worker": flight.worker, "seconds": seconds}
-            running += [shared | {"member": member} for member in step.members.tolist()]
+            running += [shared | {"member": member} for member in step.members[:most_each].tolist()]
         return running
 
     def _name_long_cells(self, now: float) -> None:

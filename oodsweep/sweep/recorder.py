@@ -65,9 +65,10 @@ class Recorder:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        may_tidy = error is None and self._folder.parts.exists()  # after an error, the folder may be another's
         with self._stores:
-            is_empty = self._folder.parts.exists() and next(self._part_store.shelves(), None) is None
+            is_empty = may_tidy and next(self._part_store.shelves(), None) is None
         if is_empty:
             self._folder.parts.unlink()
 

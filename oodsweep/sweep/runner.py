@@ -22,6 +22,7 @@ from oodsweep.sweep.tasks import Task
 logger = logging.getLogger("oodsweep")
 
 _TICK_SECONDS = 0.05
+_IDLE_TICK_SECONDS = 0.01  # while waiting for the first worker
 
 
 class _Call(NamedTuple):
@@ -48,7 +49,7 @@ class Runner:
         self._scheduler = scheduler
         self._recorder = recorder
         self._cluster = cluster
-        self._crew = Crew(cluster, plan.grid.experiment, plan.capacity.gpus)
+        self._crew = Crew(cluster, plan.grid.experiment, plan.capacity)
         self._numbers = itertools.count()
         self._calls: dict[Future[Report], _Call] = {}
         self._missed: dict[Flight, float] = {}  # and when; until the cluster can tell why
@@ -58,7 +59,7 @@ class Runner:
         try:
             self._dispatch()
             while not self._scheduler.finished:
-                for answer in self._crew.answers(_TICK_SECONDS):
+                for answer in self._crew.answers(_TICK_SECONDS if self._calls else _IDLE_TICK_SECONDS):
                     self._hear(answer)
                 self._end_overdue()
                 self._explain_losses()

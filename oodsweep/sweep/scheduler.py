@@ -85,7 +85,8 @@ class Scheduler:
         on_node = defaultdict(list)
         for flight in self.flights:
             on_node[flight.node].append(flight)
-        return [flight for node in nodes for flight in self._fill(node, on_node[node.name], now)]
+        with_room = [node for node in nodes if len(on_node[node.name]) < len(node.workers)]
+        return [flight for node in with_room for flight in self._fill(node, on_node[node.name], now)]
 
     def _fill(self, node: Node, running: list[Flight], now: float) -> list[Flight]:
         idle = Counter(node.workers) - Counter(flight.worker for flight in running)

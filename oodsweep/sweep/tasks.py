@@ -67,6 +67,18 @@ class TaskMaker:
                 if member.kin:
                     self.step_of[number] = first_of_kin.setdefault(member.kin, number)
 
+    def member_order(self) -> Indices:
+        """List the members step by step, and within a step so that those which share the most are neighbours."""
+        if self.divisible:
+            return self.step_of
+        layout = self.grid.layout
+        member_of = layout.member_of
+        member_axes = self.grid.experiment.member_axes
+        if member_axes and member_axes[-1] in layout.axes:
+            member_of = np.moveaxis(member_of, list(layout.axes).index(member_axes[-1]), -1)
+        _, first_places = np.unique(member_of, return_index=True)
+        return np.lexsort((first_places, self.step_of)).astype(np.int32)
+
     def make(self, group: int, members: Indices, part: str = WHOLE) -> Task:
         """Return the task of a `part` of these `members` of a `group`."""
         if self.divisible:

@@ -2,6 +2,7 @@
 
 import importlib
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from oodsweep._core.digests import own_code
 from oodsweep.cluster.gpus import GpuSeat, take_seat
 from oodsweep.plugins import Plugin
 from oodsweep.results.store.schema import Schema
-from oodsweep.sweep.batch import Batch
+from oodsweep.sweep.batch import Batch, call_in_cells_thread
 from oodsweep.sweep.experiment import Experiment
 from oodsweep.sweep.messages import Order, Report
 from oodsweep.sweep.parcels import Parcel, UnknownRunError, unpack
@@ -45,18 +46,13 @@ class _Run:
 _runs: dict[str, _Run] = {}
 
 
-def check_code(code: str) -> None:
-    """Refuse to work for a driver whose copy of oodsweep, which its `code` identifies, is not this one."""
-    _refuse_differences({"version of oodsweep": code}, {"version of oodsweep": own_code()})
-
-
 def _refuse_differences(expected: dict[str, Any], found: dict[str, Any]) -> None:
     for name, value in expected.items():
         if found.get(name) != value:
             raise RefusedError(f"its {name} is {found.get(name) or 'missing'}, but the driver's is {value}")
 
 
-def join_run(run: str, code: str, parcel: Parcel, seat: GpuSeat | None) -> None:
+def join_run(run: str, code: str, parcel: Parcel, seat: GpuSeat | None, has_timeout: bool) -> None:
     """Get ready for a run's batches, or refuse them.
 
     Parameters
@@ -69,13 +65,17 @@ def join_run(run: str, code: str, parcel: Parcel, seat: GpuSeat | None) -> None:
         The experiment, and its environment in the driver.
     seat : GpuSeat or None
         This worker's place at a GPU, if the run uses any.
+    has_timeout : bool
+        If so, the plug-ins are loaded now. A slow import would otherwise fail the first cell of every worker.
     """
-    check_code(code)
+    _refuse_differences({"version of oodsweep": code}, {"version of oodsweep": own_code()})
     plugins: dict[int, Plugin] = {}
     experiment, environment = unpack(parcel, plugins)
     for module in experiment.preload:
         importlib.import_module(module)
     _refuse_differences(environment, experiment.environment())
+    if has_timeout:
+        call_in_cells_thread(partial(_load, list(plugins.values())))
     batches = _runs[run].batches if run in _runs else {}
     for name, other in list(_runs.items()):  # what earlier runs have left on a cluster that keeps running
         if all(batch.is_over for batch in list(other.batches.values())) and name != run:
@@ -84,6 +84,12 @@ def join_run(run: str, code: str, parcel: Parcel, seat: GpuSeat | None) -> None:
     schema = Schema.of(experiment.variables, experiment.coords)
     device = take_seat(seat) if seat else None
     _runs[run] = _Run(experiment, plugins, ThreadpoolController(), device, schema, batches)
+
+
+def _load(plugins: list[Plugin]) -> None:
+    for plugin in plugins:
+        with suppress(BaseException):  # its cells will meet the error again, and fail with it
+            plugin.load()
 
 
 def start_batch(run: str, number: int, parcel: Parcel, threads: int, interval: float, order: Order) -> Report:

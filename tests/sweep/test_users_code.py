@@ -5,7 +5,6 @@ import json
 import os
 import signal
 import sys
-import threading
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -73,7 +72,20 @@ def test_a_timeout_on_a_cluster_that_is_not_ours_leaves_its_workers_alive(lab, t
     lab.order(hang=None)
     lab.assert_failed_alone(7)
     assert threads.submit(abs, -1).result() == 1
-    wait_for(lambda: all(thread.name != "oodsweep-batch" for thread in threading.enumerate()))
+
+
+@pytest.mark.slow
+def test_loading_a_plugin_does_not_count_and_what_it_opens_serves_every_cell(lab):
+    write_function(
+        lab,
+        "import sqlite3, time\n"
+        "time.sleep(3)\n"
+        "database = sqlite3.connect(':memory:')  # for this thread only\n"
+        "def f(x):\n"
+        "    return database.execute('SELECT ?', [x]).fetchone()[0]\n",
+    )
+    lab.call("run", "--workers", 1, "--no-fuse", "--timeout", 2)
+    assert lab.dataset().value.values.tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("option", [{"timeout": 0}, {"timeout": float("nan")}, {"timeout": "soon"}, {"gpus": -1}])
