@@ -100,9 +100,9 @@ class Distribution(Source):
         """The mean variance of the columns, whose mean is 0; NaN if there is none, or it is not known."""
         return np.nan
 
-    def subtract_covariance(self, matrix: Floats) -> None:
-        """Subtract the true covariance from a square `matrix`, in place."""
-        matrix[np.diag_indices(len(matrix))] -= self.variance
+    def subtract_covariance(self, rows: Floats, strip: slice) -> None:
+        """Subtract that `strip` of the true covariance matrix from some `rows`, in place."""
+        rows[:, strip][np.diag_indices(len(rows))] -= self.variance
 
     @cached_property
     def label(self) -> str:
@@ -214,10 +214,10 @@ class Autoregressive(Gaussian):
         _autoregress(rows, self.rho)
         return rows
 
-    def subtract_covariance(self, matrix: Floats) -> None:
-        d = len(matrix)
+    def subtract_covariance(self, rows: Floats, strip: slice) -> None:
+        d = rows.shape[1]
         by_lag = self.rho ** np.abs(np.arange(1 - d, d))
-        matrix -= np.lib.stride_tricks.sliding_window_view(by_lag, d)[::-1]
+        rows -= np.lib.stride_tricks.sliding_window_view(by_lag, d)[::-1][strip]
 
 
 @dataclass(frozen=True)
@@ -242,8 +242,8 @@ class PowerLaw(Gaussian):
         rows *= np.sqrt(self._variances(d))
         return rows
 
-    def subtract_covariance(self, matrix: Floats) -> None:
-        matrix[np.diag_indices(len(matrix))] -= self._variances(len(matrix))
+    def subtract_covariance(self, rows: Floats, strip: slice) -> None:
+        rows[:, strip][np.diag_indices(len(rows))] -= self._variances(rows.shape[1])[strip]
 
 
 DISTRIBUTIONS = {

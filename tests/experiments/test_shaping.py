@@ -6,7 +6,10 @@ import numpy as np
 import oracles
 import pytest
 
+from oodsweep.experiments import load_study
 from oodsweep.experiments.simulated import estimation, overlap
+from oodsweep.generators.simulated import Gaussian
+from oodsweep.sweep.grid import expand
 
 SHAPES = {"f_corr": [0, 0.3, 1], "g_corr": [-0.05, 0.7, 1], "f_var": [0.2, 0.6], "g_var": [0.3, 1]}
 VARIANCES = {"gaussian": 1, "uniform": 1 / 3, "triangular": 1 / 6, "laplace": 2, "student_t(df=7)": 7 / 5}
@@ -53,3 +56,33 @@ def test_estimation_over_several_chunks_and_strips(sweep):
     errors = np.cov(np.random.default_rng(0).standard_normal((n, d)).T) - np.eye(d)
     assert ds.mse_cov.item() == pytest.approx(np.mean(errors**2))
     assert ds.mse_vars.item() == pytest.approx(2 / (n - 1), rel=0.3)
+
+
+@pytest.mark.parametrize("experiment", ["overlap", "estimation"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_ladder_of_n_gives_the_numbers_of_each_n_alone(experiment, order):
+    def results(ladder):
+        grid = {"generator": ["uniform", "ar1"], "n": ladder, "d": 40, "f_corr": 0.5, "g_corr": [0, 0.4]}
+        grid = expand(load_study({"experiment": experiment, "grid": grid}))
+        members = [member.value for member in grid.members]
+        for group in grid.groups[::order]:
+            for outcome in grid.experiment.compute(group.value, members):
+                if isinstance(outcome.values, dict):
+                    yield group.value, outcome.values
+
+    ladder = [1, 2, 3, 6, 50, 75, *range(100, 115)]
+    together = dict(results(ladder))
+    alone = {draw: values for n in ladder for draw, values in results(n)}
+    assert together.keys() == alone.keys()
+    for draw, values in alone.items():
+        np.testing.assert_allclose(list(together[draw].values()), list(values.values()), rtol=1e-10)
+
+
+def test_the_largest_n_draws_for_the_others(monkeypatch):
+    drawn = []
+    draw = Gaussian.draw
+    monkeypatch.setattr(Gaussian, "draw", lambda self, rng, n, d: drawn.append(n * (d == 5)) or draw(self, rng, n, d))
+    grid = expand(load_study({"experiment": "overlap", "grid": {"n": [10, 30, 40], "d": 5}}))
+    for group in reversed(grid.groups):
+        assert list(grid.experiment.compute(group.value, [grid.members[0].value]))
+    assert sum(drawn) == 80

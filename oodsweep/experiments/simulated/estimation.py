@@ -1,38 +1,51 @@
 """The estimation experiment: how far a sample's means and covariances are from the true ones."""
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from oodsweep._core.arrays import Floats
+from oodsweep._core.arrays import Floats, blocks
 from oodsweep.errors import UndefinedError
-from oodsweep.experiments.simulated.shape_experiment import BaseDraw, ShapeExperiment
+from oodsweep.experiments.simulated.shape_experiment import BaseDraw, ShapeExperiment, Values
 from oodsweep.generators.shapes import Shape
 from oodsweep.results.store.schema import Variable
 from oodsweep.sweep.experiment import Cost
 
 _CHUNK_ROWS = 2048
-_STRIP = 256
+_STRIP = 32
 
 
-def _sample_errors(draw: BaseDraw) -> tuple[Floats, Floats]:
-    """Return the errors of the unshaped sample's mean and covariance; the rows pass through a chunk at a time."""
-    from scipy.linalg.blas import dsyr, dsyrk
+class _Sums:
+    """The running sums of unshaped rows, and of their outer products."""
 
-    total = np.zeros(draw.d)
-    scatter = np.zeros((draw.d, draw.d), order="F")
-    for rows in next(draw.samples(1, max(_CHUNK_ROWS, 2**17 // draw.d))):
-        total += rows.sum(axis=0)
-        dsyrk(1 / (draw.n - 1), rows.T, beta=1.0, c=scatter, overwrite_c=True)
-    dsyr(-1 / (draw.n * (draw.n - 1)), total, a=scatter, overwrite_a=True)  # the true mean is 0, so this cannot cancel
-    for start in range(0, draw.d, _STRIP):  # mirror the upper triangle, without a second matrix
-        strip = slice(start, start + _STRIP)
-        scatter[strip.stop :, strip] = scatter[strip, strip.stop :].T
-        scatter[strip, strip] += np.triu(scatter[strip, strip], 1).T
-    draw.distribution.subtract_covariance(scatter.T)
-    return total / draw.n, scatter.T
+    def __init__(self, draw: BaseDraw) -> None:
+        self._distribution = draw.distribution
+        self._n = 0
+        self._total = np.zeros(draw.d)
+        self._lower = np.zeros((draw.d, draw.d))
+
+    def add(self, rows: Floats) -> None:
+        from scipy.linalg.blas import dsyrk
+
+        self._n += len(rows)
+        self._total += rows.sum(axis=0)
+        dsyrk(1.0, rows.T, beta=1.0, c=self._lower.T, overwrite_c=True)
+
+    def mean(self) -> Floats:
+        return self._total / self._n
+
+    def covariance_errors(self) -> Iterator[tuple[slice, Floats]]:
+        """Yield strips of rows of the sample's covariance less the true one; the whole would double the memory."""
+        d = len(self._total)
+        for strip in blocks(d, _STRIP):
+            rows = self._lower[strip].copy()
+            rows[:, strip] += np.tril(rows[:, strip], -1).T
+            rows[:, strip.stop :] = self._lower[strip.stop :, strip].T
+            rows -= np.outer(self._total[strip], self.mean())  # the true mean is 0, so this cannot cancel
+            rows *= 1 / (self._n - 1)
+            self._distribution.subtract_covariance(rows, strip)
+            yield strip, rows
 
 
 class _Errors:
@@ -46,14 +59,17 @@ class _Errors:
     the sum of that matrix's squares needs only the sums of E, and of its squares, between those cuts.
     """
 
-    def __init__(self, mean: Floats, covariance: Floats, shapes: list[Shape]) -> None:
-        cuts = sorted({0, len(mean), *(shape.correlated for shape in shapes), *(shape.scaled for shape in shapes)})
-        segments = [covariance[:, start:stop] for start, stop in itertools.pairwise(cuts)]
-        self._starts = cuts[:-1]
-        self._mean = mean
-        self._variances = covariance.diagonal()
-        self._sums = np.column_stack([segment.sum(axis=1) for segment in segments])
-        self._squares = np.column_stack([np.einsum("ij,ij->i", segment, segment) for segment in segments])
+    def __init__(self, sums: _Sums, shapes: Sequence[Shape]) -> None:
+        self._mean = sums.mean()
+        d = len(self._mean)
+        self._starts = sorted({0, *(shape.correlated for shape in shapes), *(shape.scaled for shape in shapes)} - {d})
+        self._variances = np.empty(d)
+        self._sums = np.empty((d, len(self._starts)))
+        self._squares = np.empty_like(self._sums)
+        for strip, errors in sums.covariance_errors():
+            self._variances[strip] = errors[:, strip].diagonal()
+            self._sums[strip] = np.add.reduceat(errors, self._starts, axis=1)
+            self._squares[strip] = np.add.reduceat(np.square(errors, out=errors), self._starts, axis=1)
 
     def under(self, shape: Shape) -> dict[str, float]:
         """Return the variables for the sample under a shape."""
@@ -104,7 +120,12 @@ class Estimation(ShapeExperiment):
         if np.isnan(draw.distribution.variance):
             raise UndefinedError(f"the true variance of {draw.distribution.label} is infinite or not known")
 
-    def measure(self, draw: BaseDraw, shapes: list[Shape]) -> dict[str, Floats]:
-        errors = _Errors(*_sample_errors(draw), shapes)
-        cells = [errors.under(shape) for shape in shapes]
-        return {variable.name: np.array([cell[variable.name] for cell in cells]) for variable in self.variables}
+    def measure(self, draw: BaseDraw, ladder: list[int], shapes: Sequence[Shape]) -> Iterator[tuple[int, Values]]:
+        stops = [n for n in ladder if n > 1]
+        sums = _Sums(draw)
+        for n, chunks in zip(stops, draw.stretches(stops, max(_CHUNK_ROWS, 2**17 // draw.d)), strict=True):
+            for rows in chunks:
+                sums.add(rows)
+            errors = _Errors(sums, shapes)
+            cells = [errors.under(shape) for shape in shapes]
+            yield n, {name: np.array([cell[name] for cell in cells]) for name in cells[0]}

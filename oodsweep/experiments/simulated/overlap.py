@@ -1,6 +1,7 @@
 """The overlap experiment: how well two samples of one distribution agree on its bounding box."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from oodsweep._core.arrays import Floats
 from oodsweep._core.compiled import compiled
 from oodsweep.errors import UndefinedError
-from oodsweep.experiments.simulated.shape_experiment import BaseDraw, ShapeExperiment
+from oodsweep.experiments.simulated.shape_experiment import BaseDraw, ShapeExperiment, Values
 from oodsweep.generators.shapes import Shape
 from oodsweep.results.store.schema import Variable
 from oodsweep.sweep.experiment import Cost
@@ -34,8 +35,8 @@ def _widen(rows: Floats, factor: float, common: Floats, low: Floats, high: Float
             high[j] = max(high[j], x)
 
 
-def _boxes(chunks: Iterable[Floats], d: int, shapes: list[Shape]) -> _Box:
-    """Return a sample's box under each shape, as (shapes, columns), keeping only running extremes.
+def _boxes(chunks: Iterable[Floats], d: int, shapes: Sequence[Shape]) -> _Box:
+    """Return the box of some rows under each shape, as (shapes, columns), keeping only running extremes.
 
     Scaling a column does not change the overlap, so only the correlated columns need a box for each shape.
     """
@@ -59,6 +60,21 @@ def _boxes(chunks: Iterable[Floats], d: int, shapes: list[Shape]) -> _Box:
     return _Box(low, high)
 
 
+def _hull(boxes: list[_Box]) -> _Box:
+    return _Box(reduce(np.minimum, (box.low for box in boxes)), reduce(np.maximum, (box.high for box in boxes)))
+
+
+def _overlap(first: _Box, second: _Box) -> Values:
+    common = np.minimum(first.high, second.high) - np.maximum(first.low, second.low)
+    meet = (common > 0).all(axis=1)
+    # The logarithms of each box's volume over the intersection's; the volumes themselves overflow.
+    volumes = [np.log((box.high - box.low)[meet] / common[meet]).sum(axis=1) for box in (first, second)]
+    both = np.logaddexp(*volumes)
+    logs = np.full(len(common), -np.inf)
+    logs[meet] = -both - np.log1p(-np.exp(-both))
+    return {"iou": np.exp(logs), "log10_iou": logs / np.log(10)}
+
+
 class Overlap(ShapeExperiment):
     """The intersection over union of two samples' bounding boxes."""
 
@@ -74,19 +90,17 @@ class Overlap(ShapeExperiment):
         numbers = draw.n * draw.d
         held = _CHUNK if draw.distribution.streams else 4 * numbers
         seconds = 2 * numbers * (draw.distribution.seconds + 4e-10 * passes) + len(members) * (4e-5 + 4e-8 * draw.d)
-        return Cost(seconds + 2e-4, 8 * (held + 10 * draw.d * len(members)))
+        boxes = 4 + 2 * len(self.ladder(draw))
+        return Cost(seconds + 2e-4, 8 * (held + boxes * 2 * draw.d * len(members)))
 
     def check(self, draw: BaseDraw, shape: Shape) -> None:
         if shape.scaled and not shape.g_var:
             raise UndefinedError("with g_var = 0 the boxes have no volume")
 
-    def measure(self, draw: BaseDraw, shapes: list[Shape]) -> dict[str, Floats]:
-        first, second = (_boxes(chunks, draw.d, shapes) for chunks in draw.samples(2, _CHUNK // draw.d))
-        common = np.minimum(first.high, second.high) - np.maximum(first.low, second.low)
-        meet = (common > 0).all(axis=1)
-        # The logarithms of each box's volume over the intersection's; the volumes themselves overflow.
-        volumes = [np.log((box.high - box.low)[meet] / common[meet]).sum(axis=1) for box in (first, second)]
-        both = np.logaddexp(*volumes)
-        logs = np.full(len(shapes), -np.inf)
-        logs[meet] = -both - np.log1p(-np.exp(-both))
-        return {"iou": np.exp(logs), "log10_iou": logs / np.log(10)}
+    def measure(self, draw: BaseDraw, ladder: list[int], shapes: Sequence[Shape]) -> Iterator[tuple[int, Values]]:
+        stops = sorted({*ladder, *(2 * n for n in ladder)})
+        boxes = [_boxes(chunks, draw.d, shapes) for chunks in draw.stretches(stops, _CHUNK // draw.d)]
+        for n in ladder:
+            middle = stops.index(n) + 1
+            end = stops.index(2 * n) + 1
+            yield n, _overlap(_hull(boxes[:middle]), _hull(boxes[middle:end]))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oodsweep._core.parsing import check_value, listed, table
+from oodsweep._core.parsing import check_value, listed, spelt_as, table
 from oodsweep.errors import InputError
 from oodsweep.sweep.axes.cells import Cells
 from oodsweep.sweep.axes.columns import Mask, dims_of, points
@@ -80,16 +80,19 @@ def _matching_label(name: str, written: Any, cells: Cells) -> Mask:
     if template:
         return np.array([value == template for value in column.values])[column.index]
 
+    # A bare name that is not itself in the grid stands for all its variants. It may be no valid label by itself.
+    names = [label.partition("(")[0] for label in labels]
+    bare_name = spelt_as(written, names) if isinstance(written, str) else None
+    if bare_name and bare_name not in labels:
+        return np.equal(names, bare_name)[column.index]
+
     wanted = cells.entries[name].axis.parse(written)
-    # A bare name that is not itself in the grid stands for all its variants.
-    bare_name = None if wanted.label in labels else wanted.label
-    found = [
-        label == wanted.label or label.partition("(")[0] == bare_name or value == wanted.value
-        for label, value in zip(labels, column.values, strict=True)
-    ]
+    if wanted.label in names and wanted.label not in labels:  # another spelling of such a name
+        return np.equal(names, wanted.label)[column.index]
+    found = [label == wanted.label or value == wanted.value for label, value in zip(labels, column.values, strict=True)]
     matched = np.array(found)[column.index]
     for place, template in cells.templates(name):
-        if not found[place] and labels[place].partition("(")[0] == str(wanted.label).partition("(")[0]:
+        if not found[place] and names[place] == str(wanted.label).partition("(")[0]:
             matched = matched | ((column.index == place) & _fills_to(name, template, wanted.value, cells))
     return matched
 
