@@ -94,7 +94,7 @@ def fit_scorer(
             return np.asarray(target(rows.copy(), queries, **options, **_label_argument(further, rows, labels)), float)
 
         return score
-    transformers, model, last_rows = _fit(_build(target, params, seed), rows.copy(), labels)
+    transformers, model, last_rows = _fit(build_model(target, params, seed), rows.copy(), labels)
     if hasattr(model, "outlierness"):
         method = "outlierness"
     elif is_pyod(model) or not hasattr(model, "score_samples"):
@@ -111,7 +111,18 @@ def fit_scorer(
     return ModelScorer(transformers, model, method, sign)
 
 
-def _build(target: Any, params: dict[str, Any], seed: int) -> Any:
+def build_model(target: Any, params: dict[str, Any], seed: int) -> Any:
+    """Make a model of one's own from a user's class or instance, ready to be fitted.
+
+    Parameters
+    ----------
+    target : object
+        A class, or an instance, which is copied.
+    params : dict
+        Its parameters.
+    seed : int
+        For any `random_state` that is unset, in a pipeline's steps too.
+    """
     if inspect.isclass(target):
         model = target(**params | _left_open(_defaults(target) | params, params, seed))
         options = _left_open(model.get_params(), params, seed) if hasattr(model, "get_params") else {}
