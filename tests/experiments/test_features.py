@@ -188,12 +188,12 @@ def test_the_key_has_the_random_stream_but_not_the_thresholds(sweep, monkeypatch
     assert oodsweep.plan(study, "out")["why"] == {"the random stream changed": 1}
 
 
-def test_one_file_is_split_by_the_seed_and_described(cli):
+def test_one_file_is_split_by_the_seed_and_described(cli, threads):
     np.savez("all.npz", x=ROWS, y=LABELS)
     data = 'data.all = { file = "all.npz", test_share = 0.3, unknown_labels = [9] }'
     Path("one.toml").write_text(f'experiment = "features"\ngrid = {{ detector = "ed", seed = [0, 1] }}\n{data}')
     assert "all.npz: 1,797 rows, 12 features, 10 classes" in cli("plan one.toml")
-    assert "all.npz: 1,797 rows" in cli("run one.toml --workers 1")
+    oodsweep.run("one.toml", client=threads)
     tested = [oodsweep.scores(run="runs/one", seed=seed) for seed in (0, 1)]
     assert set(tested[0].file_row.values) != set(tested[1].file_row.values)
     for found in tested:

@@ -9,7 +9,8 @@ import xarray as xr
 from digits import tables, write_files
 
 import oodsweep
-from oodsweep.detectors._kernels import gaussians, products, row_source
+from oodsweep.detectors import row_source
+from oodsweep.detectors._kernels import gaussians, products
 from oodsweep.experiments import load_study
 from oodsweep.experiments.features import characteristics, parts
 from oodsweep.sweep.grid import expand

@@ -110,8 +110,9 @@ class Deployment:
     def _calibrate(self) -> None:
         rows = self._inputs.sets.validation
         classes = self._inputs.validation_classes
-        has_classes = classes is not None and hasattr(self.estimator, "classes_")
-        self.estimator.calibrate(flatten_samples(rows), np.repeat(classes, sample_count(rows)) if has_classes else None)
+        if classes is not None:
+            classes = np.repeat(classes, sample_count(rows))
+        self.estimator.calibrate(flatten_samples(rows), classes if hasattr(self.estimator, "classes_") else None)
 
     def _compare(self, stored: Mapping[str, NDArray[Any]] | None) -> None:
         """Refuse a fit that is not the run's, as that of a plug-in which draws from an unseeded generator."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from oodsweep._core.digests import digest
 from oodsweep._core.parsing import fold, table
+from oodsweep.detectors.measure import Measure
 from oodsweep.errors import InputError, unknown_name
 from oodsweep.experiments import metrics
 from oodsweep.experiments.features import steps
@@ -41,6 +42,7 @@ class FeaturesExperiment(Experiment):
         self.variables = VARIABLES
         self._base = base
         self._detectors = Detectors(base)
+        self._seeded: dict[tuple[Measure, int], Measure] = {}
         self._transformers: set[Plugin] = set()
         self._data = table(study.get("data", {}), "[data]")
         self._spelling = {fold(name): name for name in study.get("data", {})}
@@ -127,7 +129,8 @@ class FeaturesExperiment(Experiment):
     def member(self, point: dict[str, Any]) -> Resolved:
         detector = point["detector"]
         seed = point.get("seed", 0)
-        measure = detector.value.for_cell(seed)
+        # One object for all samplings, so that they share its fit.
+        measure = self._seeded.setdefault((detector.value, seed), detector.value.for_cell(seed))
         sampling = Sampling.of(point.get("sampling", "min"), point.get("samples"))
         params = [detector.params, sampling, None if measure is detector.value else seed]
         method = Method(measure, sampling)

@@ -8,12 +8,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from oodsweep._core.arrays import Floats, Ints
+from oodsweep._core.arrays import Chosen, Floats, Ints
 from oodsweep.detectors.heads import Head
 from oodsweep.detectors.model import TrainingData
 from oodsweep.detectors.rows import Queries, RowSource
 from oodsweep.errors import InputError
-from oodsweep.experiments.features.cells import Setup
+from oodsweep.experiments.features.cells import FeaturesSettings, Setup
 from oodsweep.experiments.features.samples import flatten_samples, sample_count
 from oodsweep.experiments.features.transforms import FittedTransform
 
@@ -144,6 +144,10 @@ class Inputs:
         if self.setup.transform.is_identity:
             return [Queries(source) for source in sources]
         return [Queries(self.transform.apply(source)) for source in sources]
+
+    def calibration_rows(self, settings: FeaturesSettings) -> Chosen:
+        """Draw the training rows that the overall threshold comes from, as many as the `settings` allow."""
+        return self.data.calibration_rows(settings.calibration_rows, self.setup.seed)
 
     def by_set(self, values: NDArray[Any]) -> Sets:
         """Cut `values` for all `queries`, one after the other, into an array (rows, samples) for each set."""

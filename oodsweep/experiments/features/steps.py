@@ -2,28 +2,24 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from oodsweep._core.arrays import blocks
-from oodsweep.detectors.facts import Timesheet
 from oodsweep.detectors.heads import Head, summary
 from oodsweep.detectors.measure import Measure
-from oodsweep.detectors.model import fit_models
 from oodsweep.errors import UndefinedError
+from oodsweep.experiments.features.by_classes import score_classes
+from oodsweep.experiments.features.by_rows import score_rows
 from oodsweep.experiments.features.cells import FeaturesSettings, Method
 from oodsweep.experiments.features.characteristics import CHARACTERISTICS, characterise
 from oodsweep.experiments.features.evaluation import Values
 from oodsweep.experiments.features.inputs import Inputs
 from oodsweep.experiments.features.merging import merge_parts
-from oodsweep.experiments.features.parts import Part, shares_product
+from oodsweep.experiments.features.parts import Part
 from oodsweep.experiments.features.samples import Sampling, sample_count
-from oodsweep.experiments.features.scorers import ClassScorer, Rows, RowScorer
 from oodsweep.sweep.experiment import Outcome
-
-_CHUNK_NUMBERS = 2**23  # the rows and scores of the classes that are fitted at a time
 
 
 def compute_part(
@@ -87,31 +83,24 @@ def _classify(inputs: Inputs) -> Values:
 
 
 def _score(inputs: Inputs, part: Part, methods: Sequence[Method], settings: FeaturesSettings) -> Iterator[Outcome]:
-    samplings: dict[Measure, dict[int, Sampling]] = defaultdict(dict)  # those of each measure, by position
+    families: dict[Hashable, dict[Measure, dict[int, Sampling]]] = defaultdict(lambda: defaultdict(dict))
     for position, method in enumerate(methods):
         obstacle = _obstacle(inputs, method)
         if obstacle:
             yield Outcome([position], UndefinedError(obstacle))
         else:
-            samplings[method.measure][position] = method.sampling
-
-    families: dict[Hashable, list[Measure]] = defaultdict(list)
-    for measure in samplings:
-        families[kin(measure)].append(measure)
-    for family in families.values():
-        if inputs.data.is_pooled(family[0]):
-            inputs.turn_to(kin(family[0]))
-            rows = Rows.of(inputs, settings, part)
-            yield from _run(inputs, {measure: RowScorer(settings, rows) for measure in family}, [None], samplings)
+            families[kin(method.measure)][method.measure][position] = method.sampling
+    for name, family in families.items():
+        if all(map(inputs.data.is_pooled, family)):
+            inputs.turn_to(name)
+            yield from score_rows(inputs, part, family, settings)
         else:
-            rows = Rows.of(inputs, settings)
-            scorers = {measure: ClassScorer(inputs, settings, rows, samplings[measure].values()) for measure in family}
-            yield from _run(inputs, scorers, _chunks(inputs, part, family), samplings)
+            yield from score_classes(inputs, part, family, settings)
 
 
 def kin(measure: Measure) -> Hashable:
     """Name the measures that a `measure` is fitted together with, since they share work."""
-    return measure.family, measure.per_class
+    return measure.family, measure.per_class, getattr(measure, "seed", None)
 
 
 def _obstacle(inputs: Inputs, method: Method) -> str | None:
@@ -122,37 +111,3 @@ def _obstacle(inputs: Inputs, method: Method) -> str | None:
     if method.measure.uses_head and inputs.head is None and inputs.split.head is not None:
         return 'the head does not fit transformed rows; head = "probe" is fitted after the transform'
     return None
-
-
-def _chunks(inputs: Inputs, part: Part, family: Sequence[Measure]) -> list[range]:
-    """Cut a part's classes into those that are fitted at a time: one, unless several share a product."""
-    data = inputs.data
-    classes = range(data.class_count)[part.share(data.class_count)]
-    size = 1
-    if all(map(shares_product, family)):
-        class_numbers = data.d * data.n // data.class_count + sum(queries.n for queries in inputs.queries)
-        size = _CHUNK_NUMBERS // class_numbers
-    return [classes[block] for block in blocks(len(classes), size)]
-
-
-def _run(
-    inputs: Inputs,
-    scorers: Mapping[Measure, ClassScorer | RowScorer],
-    chunks: Sequence[range | None],
-    samplings: Mapping[Measure, Mapping[int, Sampling]],
-) -> Iterator[Outcome]:
-    """Fit a family of measures to each chunk of classes, and hand the models to their scorers."""
-    sheet = Timesheet()
-    errors: dict[Measure, BaseException] = {}
-    for classes in chunks:
-        measures = [measure for measure in scorers if measure not in errors]
-        for measure, model in zip(measures, fit_models(measures, inputs.data, classes, sheet), strict=True):
-            try:
-                with sheet.charging(measure):
-                    scorers[measure].add(model)  # type: ignore[arg-type]
-            except (Exception, SystemExit) as error:
-                errors[measure] = error
-    for measure, scorer in scorers.items():
-        seconds = sheet.seconds(measure) / len(samplings[measure])
-        for position, sampling in samplings[measure].items():
-            yield Outcome([position], errors[measure] if measure in errors else scorer.arrays(sampling), seconds)

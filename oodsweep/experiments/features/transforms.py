@@ -62,8 +62,10 @@ class Transform:
             return FittedTransform(self._built_in(data, seed).fit(rows), None)
         with self.plugin.observed() as target:
             transformer = _instantiate(target, self.plugin.params, seed % 2**32)
-            takes_labels = data.labels is not None and len(inspect.signature(transformer.fit).parameters) > 1
-            transformer.fit(*([rows, data.labels.copy()] if takes_labels else [rows]))
+            if data.labels is not None and len(inspect.signature(transformer.fit).parameters) > 1:
+                transformer.fit(rows, data.labels.copy())
+            else:
+                transformer.fit(rows)
         return FittedTransform(transformer, self.plugin)
 
     def _built_in(self, data: TrainingData, seed: int) -> Any:
