@@ -96,7 +96,7 @@ def call_on_worker(client: "Client", worker: str, function: Callable[..., T], *a
     from distributed import KilledWorker
 
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-        task = client.submit(function, *arguments, workers=[worker], pure=False)
+        task: Any = client.submit(function, *arguments, workers=[worker], pure=False)
 
     async def result() -> T:
         try:
@@ -166,7 +166,7 @@ class DirectCalls:
 
     def forget(self, worker: str) -> None:
         """Close the connections to a `worker` that has gone."""
-        self._client.loop.add_callback(self._pool.remove, worker)
+        _loop(self._client).call_soon_threadsafe(self._pool.remove, worker)
 
     def close(self) -> None:
         """Close all connections."""
@@ -192,4 +192,8 @@ def accept_direct_calls(worker: "Worker") -> None:
 
 
 def _in_background(client: "Client", coroutine: Coroutine[Any, Any, T]) -> "Future[T]":
-    return asyncio.run_coroutine_threadsafe(coroutine, client.loop.asyncio_loop)
+    return asyncio.run_coroutine_threadsafe(coroutine, _loop(client))
+
+
+def _loop(client: Any) -> asyncio.AbstractEventLoop:
+    return client.loop.asyncio_loop

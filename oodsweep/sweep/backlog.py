@@ -177,7 +177,7 @@ class Backlog:
 
     def _cut_head(self, tasks: Sequence[Task], seconds: float, cells: float) -> list[list[Task]]:
         elapsed = np.cumsum(np.concatenate([self._timings.of_cells(task) for task in tasks]))
-        count = min(elapsed.searchsorted(seconds), int(cells))
+        count = min(int(elapsed.searchsorted(seconds)), int(cells))
         return self._maker.cut(tasks, [max(1, count)])
 
     def discard(self, unwanted: Task, *, every_part: bool = False) -> None:

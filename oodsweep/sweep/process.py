@@ -58,11 +58,11 @@ def _divert_warnings() -> None:
     """Send warnings to the batch that gave them. `catch_warnings` would swap the filters of every thread."""
     show = warnings.showwarning
 
-    def divert(message: Any, category: type[Warning], filename: str, lineno: int, *rest: Any) -> None:
+    def divert(message: Any, category: type[Warning], filename: str, lineno: int, *rest: Any, **more: Any) -> None:
         thread = threading.current_thread()
         listeners = dict(_listeners)
         if not listeners or thread is threading.main_thread():
-            show(message, category, filename, lineno, *rest)
+            show(message, category, filename, lineno, *rest, **more)
             return
         warn = listeners.get(thread) or next(iter(listeners.values()))  # a cell may have threads of its own
         warn(f"{filename}:{lineno}: {category.__name__}: {message}")

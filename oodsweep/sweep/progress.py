@@ -19,7 +19,7 @@ from oodsweep.sweep.scheduler import Scheduler
 
 logger = logging.getLogger("oodsweep")
 
-LONG_SECONDS = 20.0  # after which a cell is named; the log names it again whenever its time has doubled
+LONG_SECONDS = 10.0  # after which a cell is named; the log names it again whenever its time has doubled
 _MOST_RUNNING = 1000  # cells listed for `status`, which has to name each; but at least one of every worker
 _DRAW_SECONDS = 0.2
 _RECORD_SECONDS = 1.0

@@ -3,7 +3,7 @@
 import itertools
 import traceback
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +57,7 @@ class Worksheet:
         self._files: Files = {}
         self.open_count = len(assignment.members)
 
-    def outcomes(self) -> Iterator[tuple[list[int], Outcome]]:
+    def outcomes(self) -> Generator[tuple[list[int], Outcome], None, None]:
         """Compute the open cells, and yield each outcome with the positions of its cells in the task."""
         positions = np.flatnonzero(self._open).tolist()
         group = self._assignment.group
@@ -151,7 +151,7 @@ class Worksheet:
             return np.repeat(np.array(values, dtype), counts)[order]
 
         ascending = positions[order]
-        reasons = defaultdict(list)
+        reasons: dict[str, list[int]] = defaultdict(list)
         arrays = {}
         for entry in entries:
             if entry.reason is not None:

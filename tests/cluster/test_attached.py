@@ -60,7 +60,7 @@ def test_a_worker_with_another_oodsweep_is_refused(lab, client, monkeypatch):
 
 def test_a_worker_with_another_version_of_a_plugins_library_is_refused(lab, client, monkeypatch):
     versions = iter([{"faiss": "1.0"}, {"faiss": "2.0"}])  # the driver asks first
-    monkeypatch.setattr("oodsweep.plugins.loading.Plugin.versions", lambda self: next(versions, {"faiss": "2.0"}))
+    monkeypatch.setattr("oodsweep.plugins.Plugin.versions", lambda self: next(versions, {"faiss": "2.0"}))
     with pytest.raises(oodsweep.RunError, match=r"refused: its faiss is 2\.0, but the driver's is 1\.0"):
         oodsweep.run(lab.study, lab.out, client)
     assert not lab.calls()
