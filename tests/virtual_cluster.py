@@ -19,7 +19,7 @@ from oodsweep.sweep.experiment import Cost, Experiment, Resolved
 from oodsweep.sweep.grid import expand
 from oodsweep.sweep.messages import Cells, Report, Result
 from oodsweep.sweep.planner import make_plan
-from oodsweep.sweep.scheduler import Scheduler
+from oodsweep.sweep.scheduling import Scheduler
 from oodsweep.sweep.study import Study
 
 LATENCY = 0.02  # of a report and the order that answers it
@@ -67,7 +67,7 @@ def grid_of(experiment, shape):
 
 @dataclass
 class _Batch:
-    """What `oodsweep.sweep.batch.Batch` does, without the computing."""
+    """What `oodsweep.sweep.worker.batch.Batch` does, without the computing."""
 
     cells: deque
     step_started: float

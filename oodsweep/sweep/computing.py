@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 from oodsweep.cluster.base import Site
 from oodsweep.results.store.folder import RunFolder
 from oodsweep.results.store.lock import RunLock
-from oodsweep.sweep.backlog import Bundle, Rank
 from oodsweep.sweep.planner import Plan
-from oodsweep.sweep.scheduler import Scheduler
+from oodsweep.sweep.scheduling import Bundle, Rank, Scheduler
 
 if TYPE_CHECKING:
     from oodsweep.results.store.memo import Memo  # SQLAlchemy is loaded once the workers are on their way
@@ -40,9 +39,7 @@ def compute_plan(
     quiet : bool
         Whether to show no progress.
     """
-    from oodsweep.sweep.progress import Progress
-    from oodsweep.sweep.recorder import Recorder
-    from oodsweep.sweep.runner import Runner
+    from oodsweep.sweep.runner import Progress, Recorder, Runner
 
     for line in plan.grid.experiment.describe():
         logger.info("%s", line)

@@ -52,7 +52,7 @@ def test_a_missing_scheduler_file_is_not_waited_for(lab):
 
 
 def test_a_worker_with_another_oodsweep_is_refused(lab, client, monkeypatch):
-    monkeypatch.setattr("oodsweep.sweep.worker.own_code", lambda: "0.0.1")
+    monkeypatch.setattr("oodsweep.sweep.worker.calls.own_code", lambda: "0.0.1")
     with pytest.raises(oodsweep.RunError, match=r"refused: its version of oodsweep is 0\.0\.1"):
         oodsweep.run(lab.study, lab.out, client)
     assert not lab.calls()

@@ -15,7 +15,7 @@ from oodsweep.results.store.blocks import Status
 from oodsweep.results.store.states import read_states
 from oodsweep.sweep.grid import expand
 from oodsweep.sweep.planner import make_plan
-from oodsweep.sweep.scheduler import Scheduler
+from oodsweep.sweep.scheduling import Scheduler
 
 EXPERIMENTS = pytest.mark.parametrize("experiment", [Blind(), BlindFunction(1)], ids=["shared draw", "function"])
 

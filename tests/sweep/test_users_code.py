@@ -15,8 +15,8 @@ from running import CELLS, wait_for
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import oodsweep
-from oodsweep.sweep import crew
-from oodsweep.sweep.parcels import Packer
+from oodsweep.sweep.runner import crew
+from oodsweep.sweep.worker import Packer
 
 TWO = "--workers", 2
 
@@ -29,7 +29,7 @@ def write_function(lab, source, cells=3):
 def test_finished_cells_are_stored_and_a_hung_one_is_named_and_overtaken(lab):
     lab.write(200)
     lab.order(hang=100)
-    run = lab.start("run", *TWO, before="import oodsweep.sweep.progress as p; p.LONG_SECONDS = 1")
+    run = lab.start("run", *TWO, before="import oodsweep.sweep.runner.progress as p; p.LONG_SECONDS = 1")
     lab.wait_for(run, lambda: lab.done() == 199)
     log = lab.out / "logs" / "driver.log"
     lab.wait_for(run, lambda: "x=100" in log.read_text())
@@ -217,7 +217,7 @@ def test_a_large_plugin_travels_once_to_a_worker(sweep, monkeypatch):
 def test_a_worker_that_has_forgotten_the_run_is_told_of_it_again(sweep):
     def f(x):
         if x == 5:
-            sys.modules["oodsweep.sweep.worker"]._runs.clear()  # as another run on the same cluster may
+            sys.modules["oodsweep.sweep.worker.calls"]._runs.clear()  # as another run on the same cluster may
         return x
 
     assert sweep({"x": range(10)}, experiment=f, fuse=False).value.values.tolist() == list(range(10))

@@ -1,4 +1,4 @@
-"""The worker's side of a run: the functions that the driver has Dask call."""
+"""The functions that the driver calls on a worker, and what the worker keeps between them."""
 
 import importlib
 import warnings
@@ -13,12 +13,12 @@ from oodsweep._core.digests import own_code
 from oodsweep.cluster.gpus import GpuSeat, take_seat
 from oodsweep.plugins import Plugin
 from oodsweep.results.store.schema import Schema
-from oodsweep.sweep.batch import Batch, call_in_cells_thread
 from oodsweep.sweep.experiment import Experiment
 from oodsweep.sweep.messages import Order, Report
-from oodsweep.sweep.parcels import Parcel, UnknownRunError, unpack
-from oodsweep.sweep.process import batch_settings
-from oodsweep.sweep.worksheet import Worksheet
+from oodsweep.sweep.worker.batch import Batch, call_in_cells_thread
+from oodsweep.sweep.worker.parcels import Parcel, UnknownRunError, unpack
+from oodsweep.sweep.worker.process import batch_settings
+from oodsweep.sweep.worker.worksheet import Worksheet
 
 
 class RefusedError(Exception):

@@ -10,14 +10,13 @@ from typing import NamedTuple
 from oodsweep.cluster.base import Loss, RunningCluster
 from oodsweep.errors import RunError
 from oodsweep.sweep import worker
-from oodsweep.sweep.crew import Crew
-from oodsweep.sweep.flights import Flight
 from oodsweep.sweep.messages import MERGE, Assignment, Report
-from oodsweep.sweep.parcels import UnknownRunError
 from oodsweep.sweep.planner import Plan
-from oodsweep.sweep.recorder import Recorder
-from oodsweep.sweep.scheduler import Scheduler
+from oodsweep.sweep.runner.crew import Crew
+from oodsweep.sweep.runner.recorder import Recorder
+from oodsweep.sweep.scheduling import Flight, Scheduler
 from oodsweep.sweep.tasks import Task
+from oodsweep.sweep.worker import UnknownRunError
 
 logger = logging.getLogger("oodsweep")
 

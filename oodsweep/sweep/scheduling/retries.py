@@ -6,9 +6,9 @@ A cell fails only once it has been run alone, so that it cannot fail for another
 from collections.abc import Callable, Sequence
 
 from oodsweep.cluster.base import Loss
-from oodsweep.sweep.backlog import Backlog, Bundle, Rank
-from oodsweep.sweep.flights import Flight
 from oodsweep.sweep.planner import Plan
+from oodsweep.sweep.scheduling.backlog import Backlog, Bundle, Rank
+from oodsweep.sweep.scheduling.flights import Flight
 from oodsweep.sweep.tasks import Task, count_cells
 
 MOST_STRIKES = 3

@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from oodsweep.cluster.base import Loss, Node
-from oodsweep.sweep.backlog import Backlog, Bundle
-from oodsweep.sweep.flights import Flight
 from oodsweep.sweep.messages import Cells, Order, Report, Result
 from oodsweep.sweep.planner import Plan
-from oodsweep.sweep.retries import Retries
+from oodsweep.sweep.scheduling.backlog import Backlog, Bundle
+from oodsweep.sweep.scheduling.flights import Flight
+from oodsweep.sweep.scheduling.retries import Retries
 from oodsweep.sweep.tasks import Task, count_cells
 
 _REPORTS_A_SECOND = 500  # that the driver can take

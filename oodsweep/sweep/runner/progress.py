@@ -12,10 +12,9 @@ from weakref import WeakKeyDictionary
 from oodsweep._core.atomic import write_whole
 from oodsweep._core.durations import duration
 from oodsweep.results.store.folder import RunFolder
-from oodsweep.sweep.flights import Flight
 from oodsweep.sweep.planner import Plan
-from oodsweep.sweep.recorder import Recorder
-from oodsweep.sweep.scheduler import Scheduler
+from oodsweep.sweep.runner.recorder import Recorder
+from oodsweep.sweep.scheduling import Flight, Scheduler
 
 logger = logging.getLogger("oodsweep")
 

@@ -10,7 +10,7 @@ from queue import SimpleQueue
 
 from oodsweep.sweep.experiment import Outcome
 from oodsweep.sweep.messages import Cells, Order, Report
-from oodsweep.sweep.worksheet import Entry, Worksheet
+from oodsweep.sweep.worker.worksheet import Entry, Worksheet
 
 _PATIENCE = 120.0  # seconds without an order, after which the driver is taken to have gone
 

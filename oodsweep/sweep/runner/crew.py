@@ -23,7 +23,7 @@ from oodsweep.cluster.private import kill_worker
 from oodsweep.errors import InputError, RunError
 from oodsweep.sweep import worker as remote
 from oodsweep.sweep.experiment import Experiment
-from oodsweep.sweep.parcels import Packer, Parcel
+from oodsweep.sweep.worker import Packer, Parcel
 
 logger = logging.getLogger("oodsweep")
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from oodsweep.sweep.backlog import Bundle
 from oodsweep.sweep.messages import Order
+from oodsweep.sweep.scheduling.backlog import Bundle
 from oodsweep.sweep.tasks import Task
 
 
