@@ -19,7 +19,7 @@ from oodsweep.results._drawing.styles import styles
 from oodsweep.results._drawing.ticks import MAX_NAMES, require_positive, weakest_first
 from oodsweep.results._drawing.trend import Trend, reference_level
 from oodsweep.results._slices import Names, Request, Selection, Statistics, Summary, Versus, summarise
-from oodsweep.results._slices.averages import Error
+from oodsweep.results._slices.estimates import Error
 from oodsweep.results._slices.labels import is_numeric
 from oodsweep.results._slices.metrics import default_metric, find_metrics, has_classes
 from oodsweep.results.figures import Plot

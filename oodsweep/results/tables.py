@@ -9,7 +9,7 @@ import xarray as xr
 from oodsweep._core.parsing import listed
 from oodsweep.errors import unknown_name
 from oodsweep.results._slices import Names, Request, Selection, Statistics, Summary, Versus, select, summarise
-from oodsweep.results._slices.averages import Error
+from oodsweep.results._slices.estimates import Error
 from oodsweep.results._slices.metrics import default_metric, find_metrics, metrics, overall
 from oodsweep.results._tables import formats
 from oodsweep.results._tables.layout import lay_out

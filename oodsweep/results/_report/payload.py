@@ -9,7 +9,7 @@ import xarray as xr
 
 from oodsweep.results._drawing.styles import DASHES, MARKERS, is_ladder, styles
 from oodsweep.results._slices import Gap, Request, Statistics, summarise
-from oodsweep.results._slices.averages import ERROR_NAMES, error_factors
+from oodsweep.results._slices.estimates import ERROR_NAMES, error_factors
 from oodsweep.results._slices.labels import is_numeric, is_scale, labels
 from oodsweep.results._slices.metrics import has_classes, is_features_run, is_sensitivity, is_share
 from oodsweep.results._slices.pinning import pin

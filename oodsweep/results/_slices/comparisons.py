@@ -69,9 +69,8 @@ def rank(terms: xr.Dataset, metric: str) -> xr.Dataset:
     return terms.assign({VALUE: values.copy(data=ranks)})
 
 
-def subtract(terms: xr.Dataset, axis: str, baseline: str) -> xr.Dataset:
-    """Subtract the term at one value of an axis from those at the others, all else (the seed too) being equal."""
-    position = labels(terms[axis]).index(baseline)
+def subtract(terms: xr.Dataset, axis: str, position: int) -> xr.Dataset:
+    """Subtract the term at one position on an axis from those at the others, all else (the seed too) being equal."""
     base = terms.isel({axis: position}).reset_coords(drop=True)
     others = terms.drop_isel({axis: position})
     with np.errstate(invalid="ignore"):  # -inf minus -inf

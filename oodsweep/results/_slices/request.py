@@ -37,38 +37,34 @@ class Request:
         roles: Iterable[str | None],
     ) -> None:
         self.statistics = statistics
-        selection = resolve(ds, sel)
         self.baseline = _baseline(ds, statistics.versus)
-        compared = list(self.baseline)
+        selection = resolve(ds, sel)
         for axis in selection.keys() & self.baseline:
-            selection[axis] = [*selection[axis], self.baseline[axis]]
+            selection[axis].append(self.baseline[axis])
         self.ds = select(ds, selection)
 
-        names = [*filter(None, roles), *listed(statistics.mean), *listed(statistics.tune)]
-        self.metrics = find_metrics(ds, metric) or [default_metric(ds)]
-        if "label" not in [*(find_axis(ds, name) for name in names), *selection, *compared]:
-            self.metrics = list(dict.fromkeys(overall(ds, name) for name in self.metrics))
-
-        variables = self.ds[self.metrics]
-        dims = dict.fromkeys(str(dim) for name in self.metrics for dim in ds[name].dims)
-        tied = [name for name in tied_axes(variables) if variables[name].dims]
-        self._known = [*dims, *tied]
-        taken = [self.find(name) for name in names]
+        with_roles = [*filter(None, roles), *listed(statistics.mean), *listed(statistics.tune)]
+        self.metrics = _metrics(ds, metric, [*with_roles, *selection, *self.baseline])
+        self._dims = list(dict.fromkeys(str(dim) for name in self.metrics for dim in ds[name].dims))
+        self._tied = [name for name in tied_axes(ds[self.metrics]) if ds[name].dims]
+        taken = [self.find(name) for name in with_roles]
         _check_roles(taken)
         self.averaged = [self.find(name) for name in listed(statistics.mean)]
         self.tuned = [self.find(name) for name in listed(statistics.tune)]
         self._check_statistics()
 
+        taken += [self.find(name) for name in self.baseline]
+        # Selected cells that fill no box line up only along the tied axes that selected them.
         scattered = list(selection) if SELECTED in self.ds.coords else []
-        in_play = {*taken, *map(self.find, compared), *scattered}
         self.untied: dict[str, str | None] = {}
-        for name in [name for name in tied if name in in_play]:
-            self.untied[name] = self._replaced_by(name, [*taken, *compared, *filter(None, self.untied.values())])
-        self.axes = self._showable(dims)
+        for name in self._tied:
+            if name in taken or name in scattered:
+                self.untied[name] = self._replaced_by(name, [*taken, *self.untied.values()])
+        self.axes = self._showable()
 
     def find(self, name: str) -> str:
         """Spell an axis of the metrics as the dataset does."""
-        return find_name("axis", name, self._known)
+        return find_name("axis", name, [*self._dims, *self._tied])
 
     def role(self, name: str | None) -> str | None:
         """Spell an axis that the user may have named."""
@@ -84,9 +80,8 @@ class Request:
         def order(name: str) -> tuple[bool, bool, int]:
             return name in ("calibration", "tpr"), not is_numeric(self.axes[name]), -self.axes[name].size
 
-        return sorted(
-            (name for name, axis in self.axes.items() if axis.size > 1 and name not in ("seed", *taken)), key=order
-        )
+        varying = [name for name, axis in self.axes.items() if axis.size > 1 and name not in ("seed", *taken)]
+        return sorted(varying, key=order)
 
     def trend_axes(self, x: str | None, lines: str | None, *taken: str | None) -> tuple[str, str | None]:
         """Fill in a trend's x axis and the axis of its lines, which is the detector wherever that can be."""
@@ -121,7 +116,7 @@ class Request:
             if axis not in self.ds["validation_auroc"].coords:
                 raise InputError(f"{axis} cannot be tuned, since validation_auroc does not depend on it")
 
-    def _replaced_by(self, name: str, taken: Collection[str]) -> str | None:
+    def _replaced_by(self, name: str, taken: Collection[str | None]) -> str | None:
         """Choose the dimension that a tied axis stands in for, among those that vary and have no role."""
         coordinate = self.ds[name]
         free = [str(dim) for dim in coordinate.dims if dim not in taken]
@@ -131,9 +126,9 @@ class Request:
         varying = [dim for dim in free if coordinate.sizes[dim] > 1]
         return next((dim for dim in [*stand_ins(coordinate), *varying] if dim in varying), None)
 
-    def _showable(self, dims: Iterable[str]) -> dict[str, xr.DataArray]:
+    def _showable(self) -> dict[str, xr.DataArray]:
         hidden = [*self.averaged, *self.tuned, *self.untied.values()]
-        axes = {name: self.ds[name] for name in dims}
+        axes = {name: self.ds[name] for name in self._dims}
         axes |= {name: distinct(self.ds, name) for name in self.untied}
         for name, baseline in self.baseline.items():
             others = np.array(labels(axes[name])) != baseline
@@ -143,6 +138,14 @@ class Request:
                 raise InputError(f"there is nothing to compare with {name}={baseline}")
             axes[name] = axes[name][others]
         return {name: axis for name, axis in axes.items() if name not in hidden}
+
+
+def _metrics(ds: xr.Dataset, metric: Names | None, mentioned: Iterable[str]) -> list[str]:
+    """Find the metrics. Unless the class is among the mentioned axes, one class would stand for all."""
+    names = find_metrics(ds, metric) or [default_metric(ds)]
+    if "label" in [find_axis(ds, axis) for axis in mentioned]:
+        return names
+    return list(dict.fromkeys(overall(ds, name) for name in names))
 
 
 def _baseline(ds: xr.Dataset, versus: Versus | None) -> dict[str, str]:

@@ -32,7 +32,7 @@ class NoScoresError(LookupError):
 class RowErrors:
     """DeLong's errors for the terms that were read as `values`, from the scores in a run's `folder`."""
 
-    def __init__(self, values: xr.DataArray, folder: Path) -> None:
+    def __init__(self, values: xr.DataArray, folder: Path | None) -> None:
         self.values = values
         self.folder = folder
         self.auroc = lru_cache(64)(self._read)
@@ -62,6 +62,8 @@ class RowErrors:
         return standard_error([known, *unknown.values()])
 
     def _read(self, position: int) -> _Auroc:
+        if self.folder is None:
+            raise NoScoresError
         term = self.values[np.unravel_index(position, self.values.shape)]
         cell = {str(axis): value.item() for axis, value in term.coords.items()}
         try:

@@ -1,17 +1,14 @@
 """Compute the summaries of a request: read, untie, tune, rank, subtract, average, and then take the error."""
 
-import contextlib
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
-from statistics import NormalDist
 
 import numpy as np
 import xarray as xr
 
 from oodsweep.errors import InputError
-from oodsweep.results._slices import comparisons
-from oodsweep.results._slices.averages import ERROR_NAMES, Estimate, average, over_seeds, same_for_all_seeds
+from oodsweep.results._slices import comparisons, estimates
+from oodsweep.results._slices.averages import average
 from oodsweep.results._slices.conditions import conditions
 from oodsweep.results._slices.labels import label, labels, spell
 from oodsweep.results._slices.metrics import is_features_run, long_name
@@ -45,34 +42,44 @@ class _Summariser:
         self.remarks: list[str] = []
 
     def summary(self) -> Summary:
+        """Take every step, in order."""
         ds, terms = self._read()
         as_read = terms[VALUE]
         if self._by_rows():
             terms[SOURCE] = as_read.copy(data=np.arange(as_read.size).reshape(as_read.shape))
         terms = self._compare(terms)
         means = average(terms, self.averaged)
-        if self.has_seeds:
-            estimate, spread_text = self._over_seeds(means[VALUE])
-        else:
-            estimate, spread_text = self._without_seeds(ds, as_read, terms, means[VALUE])
         self._remark_on_means(terms)
 
+        kind = self.statistics.error
+        if self.has_seeds:
+            estimate = estimates.over_seeds(means[VALUE], kind, may_draw_nothing=is_features_run(ds))
+        elif self._by_rows():
+            estimate = estimates.over_rows(means[VALUE], kind, terms, self.averaged, as_read, ds)
+        else:
+            estimate = estimates.without_error(means[VALUE])
+            if kind != "sd":
+                self.remarks.append(f"Without seeds that draw something, {self.metric} has no error.")
+        self.fixed |= _constants(terms) | conditions(ds, as_read)
+        return self._assemble(estimate, means)
+
+    def _assemble(self, estimate: estimates.Estimate, means: xr.Dataset) -> Summary:
         per_entry = means.isel(seed=0, drop=True) if self.has_seeds else means
         gap = means[GAP].max("seed") if self.has_seeds else means[GAP]
         reasons = np.bincount(means[GAP].values.ravel(), minlength=len(Gap))
         lacking = [reason for reason in Gap if reasons[reason] and reason not in (Gap.NONE, Gap.OFF_THE_GRID)]
         return Summary(
             metric=self.metric,
-            long_name=long_name(ds[self.metric]),
+            long_name=long_name(self.request.ds[self.metric]),
             mean=estimate.mean.transpose(*self.shown).rename(self.metric),
             error=estimate.error.transpose(*self.shown),
-            count=estimate.seeds.transpose(*self.shown),
+            count=estimate.count.transpose(*self.shown),
             gap=gap.where(estimate.mean.isnull(), np.int8(Gap.NONE)).transpose(*self.shown),
             choices={axis: chosen.transpose(*self.shown) for axis, chosen in choices(per_entry).items()},
             seeds=means.sizes["seed"] if self.has_seeds else 1,
-            spread=spread_text,
-            remarks=self.remarks,
-            fixed=self.fixed | _constants(terms, self.fixed) | conditions(ds, as_read),
+            spread=estimate.spread,
+            remarks=self.remarks + estimate.remarks,
+            fixed=self.fixed,
             pinned=self.pinned,
             missing=Counter({reason.text: int(reasons[reason]) for reason in lacking}),
             is_rank=self.statistics.rank,
@@ -103,9 +110,9 @@ class _Summariser:
                     "tuning needs validation_auroc; give `validation` and `validation_unknown` in [data.*]"
                 )
             terms[VALIDATION] = spread(validation, terms, dims)
-        if self.has_seeds and is_features_run(ds) and same_for_all_seeds(terms[VALUE]).all():
+        if self.has_seeds and is_features_run(ds) and _seeds_draw_nothing(terms[VALUE]):
             self.has_seeds = False
-            self.remarks.append("Every seed gives the same values.")
+            self.remarks.append(estimates.NO_REPLICATES)
             ds = ds.isel(seed=0)
             terms = terms.isel(seed=0)
         return ds, terms
@@ -122,75 +129,43 @@ class _Summariser:
         return data.isel(chosen)
 
     def _compare(self, terms: xr.Dataset) -> xr.Dataset:
+        """Untie, tune, rank and subtract; then pin the axes that only those steps needed."""
         request = self.request
         for name, replaced in request.untied.items():
             if name in terms.coords:
                 terms = untie(terms, distinct(request.ds, name), replaced)
         if request.tuned:
-            if terms[GAP].isin([Gap.PENDING, Gap.FAILED]).any():
-                self.remarks.append("Some of the values to tune among are pending or failed.")
-            terms = comparisons.tune(terms, request.tuned)
-            self.remarks.append(f"Each at its best {' and '.join(request.tuned)} by validation_auroc.")
+            terms = self._tune(terms)
         if self.statistics.rank:
             terms = comparisons.rank(terms, self.metric)
             self.remarks.append(f"Rank 1 is the best of {terms.sizes['detector']} detectors, or of those with a value.")
         for axis, baseline in request.baseline.items():
-            if baseline not in labels(terms[axis]):
-                raise InputError(f"no cell at {spell(self.fixed)} has {axis}={baseline}")
-            base = terms.isel({axis: labels(terms[axis]).index(baseline)})
-            tuned = comparisons.spell_choices(choices(base))
-            if tuned:
-                self.remarks.append(f"The baseline has {tuned}.")
-            terms = comparisons.subtract(terms, axis, baseline)
+            terms = self._subtract(terms, axis, baseline)
         seed = ["seed"] if self.has_seeds else []
         return self._pin(terms, terms[VALUE], [*self.shown, *self.averaged, *seed])
 
-    def _over_seeds(self, values: xr.DataArray) -> tuple[Estimate, str]:
-        estimate = over_seeds(values, self.statistics.error)
-        if is_features_run(self.request.ds):
-            # There, seeds that draw nothing are one cell, and no replicates.
-            estimate = estimate._replace(error=estimate.error.where(~same_for_all_seeds(values)))
-        if self.request.baseline:
+    def _tune(self, terms: xr.Dataset) -> xr.Dataset:
+        self.remarks.append(f"Each at its best {' and '.join(self.request.tuned)} by validation_auroc.")
+        if terms[GAP].isin([Gap.PENDING, Gap.FAILED]).any():
+            self.remarks.append("Some of the values to tune among are pending or failed.")
+        return comparisons.tune(terms, self.request.tuned)
+
+    def _subtract(self, terms: xr.Dataset, axis: str, baseline: str) -> xr.Dataset:
+        if baseline not in labels(terms[axis]):
+            raise InputError(f"no cell at {spell(self.fixed)} has {axis}={baseline}")
+        position = labels(terms[axis]).index(baseline)
+        tuned = comparisons.spell_choices(choices(terms.isel({axis: position})))
+        if tuned:
+            self.remarks.append(f"The baseline has {tuned}.")
+        if self.has_seeds:
             self.remarks.append("Differences are paired by seed.")
-        return estimate, f"mean ± {ERROR_NAMES[self.statistics.error]} over {values.sizes['seed']} seeds"
+        return comparisons.subtract(terms, axis, position)
 
     def _by_rows(self) -> bool:
         """Tell whether the error is to come from the test rows."""
         asked = bool(self.request.baseline) or self.statistics.error != "sd"
         possible = self.metric == "overall_auroc" and is_features_run(self.request.ds) and not self.statistics.rank
         return asked and possible and not self.has_seeds
-
-    def _without_seeds(
-        self, ds: xr.Dataset, as_read: xr.DataArray, terms: xr.Dataset, values: xr.DataArray
-    ) -> tuple[Estimate, str]:
-        count = values.notnull().astype(int)
-        error = self._row_errors(ds, as_read, terms) if self._by_rows() else None
-        if error is None:
-            if self.statistics.error != "sd" and not self._by_rows():
-                self.remarks.append(f"Without seeds, {self.metric} has no error.")
-            return Estimate(values, xr.full_like(values, np.nan), count), ""
-        if (error.isnull() & values.notnull()).any():
-            self.remarks.append("An entry has no error if its cells differ in their test rows, or have only one.")
-        if self.request.baseline:
-            self.remarks.append("Differences are paired by test row.")
-        if self.statistics.error == "ci95":
-            return Estimate(
-                values, error * NormalDist().inv_cdf(0.975), count
-            ), "± 95% interval over test rows (DeLong)"
-        return Estimate(values, error, count), "± se over test rows (DeLong)"
-
-    def _row_errors(self, ds: xr.Dataset, as_read: xr.DataArray, terms: xr.Dataset) -> xr.DataArray | None:
-        if not self.request.baseline and not self.averaged and "overall_auroc_se" in ds:
-            stored = ds["overall_auroc_se"].variable.set_dims(as_read.sizes).values.ravel()
-            return terms[VALUE].copy(data=stored[terms[SOURCE].values]).where(terms[VALUE].notnull())
-
-        from oodsweep.results._slices.row_errors import NoScoresError, RowErrors
-
-        if "source" in ds.encoding:
-            with contextlib.suppress(NoScoresError):
-                return RowErrors(as_read, Path(ds.encoding["source"]).parent).of_means(terms, self.averaged)
-        self.remarks.append("There are no errors, since the row scores of these cells are not in a run folder.")
-        return None
 
     def _remark_on_means(self, terms: xr.Dataset) -> None:
         for axis in self.averaged:
@@ -202,7 +177,11 @@ class _Summariser:
                 self.remarks.append(f"Averaged over {axis} ({named}).")
 
 
-def _constants(terms: xr.Dataset, fixed: dict[str, str]) -> dict[str, str]:
-    """Spell the tied axes that have one value here."""
+def _seeds_draw_nothing(values: xr.DataArray) -> bool:
+    return bool(values.notnull().any() and estimates.same_for_all_seeds(values).all())
+
+
+def _constants(terms: xr.Dataset) -> dict[str, str]:
+    """Spell the axes that have one value here, which tied ones come to have when their sources are pinned."""
     scalars = {str(name): label(axis.item()) for name, axis in terms.coords.items() if not axis.dims}
-    return {name: value for name, value in scalars.items() if value and name != "seed" and name not in fixed}
+    return {name: value for name, value in scalars.items() if value and name != "seed"}

@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 
 from oodsweep.errors import unknown_name
-from oodsweep.results._slices.averages import Error
 from oodsweep.results._slices.comparisons import spell_choices
+from oodsweep.results._slices.estimates import Error
 from oodsweep.results._slices.metrics import direction, is_share
 from oodsweep.results._slices.terms import Gap
 
