@@ -228,6 +228,11 @@ def test_rows_without_labels_are_one_class(sweep):
     known, unknown, own = (oracles.md(X, rows) for rows in (KNOWN_ROWS, NOISE, X))
     for prefix in ("", "overall_"):
         oracles.assert_metrics(cell, known, unknown, {"train": own}, prefix=prefix)
+    write_head()
+    data["plain"]["head"] = "head.npz"
+    cell = sweep({"detector": "msp"}, experiment="features", data=data).squeeze()
+    assert cell.overall_auroc > 0.5
+    assert cell.id_accuracy.isnull()
 
 
 @pytest.mark.parametrize(

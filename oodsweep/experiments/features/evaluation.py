@@ -69,12 +69,12 @@ def evaluate_overall(scores: Sets, limits: Floats) -> Values:
     return values
 
 
-def open_set_rates(scores: Sets, is_right: NDArray[np.bool_]) -> Floats:
-    """Return the OSCR of the `scores` for each unknown set; `is_right` marks the known rows of the right class."""
-    if not is_right.any():
-        return np.zeros(len(scores.unknown))
+def evaluate_classification(scores: Sets, is_right: NDArray[np.bool_]) -> Values:
+    """Return the accuracy and the OSCR, from all rows' `scores` and whether each known row's class `is_right`."""
+    accuracy = np.array(is_right.mean())
     # The curve of the rows that are accepted and right is their own ROC curve, scaled by their share.
-    return is_right.mean() * np.array([_auroc(scores.known[is_right], unknown) for unknown in scores.unknown])
+    areas = [_auroc(scores.known[is_right], unknown) if accuracy else 0.0 for unknown in scores.unknown]
+    return {"id_accuracy": accuracy, "overall_oscr": accuracy * np.array(areas)}
 
 
 def _auroc(known: Floats, unknown: Floats) -> float:

@@ -13,8 +13,8 @@ from oodsweep.experiments.features.evaluation import (
     Values,
     calibrate,
     evaluate,
+    evaluate_classification,
     evaluate_overall,
-    open_set_rates,
     stack_classes,
 )
 from oodsweep.experiments.features.inputs import Inputs, Sets
@@ -62,13 +62,12 @@ def merge_parts(inputs: Inputs, method: Method, parts: Mapping[Part, Arrays], se
 
     sample_classes = inputs.by_set(samples["nearest"])
     nearest = [method.sampling.choose(*pair) for pair in zip(sample_scores.tests, sample_classes.tests, strict=True)]
-    predicted = nearest[0]
     by_head = parts.get(Part("head"), {}).get("predicted")
     if by_head is not None:
         predicted = method.sampling.choose(sample_scores.known, by_head.reshape(sample_scores.known.shape))
-    is_right = predicted == inputs.known_classes
-    values["id_accuracy"] = is_right.mean()
-    values["overall_oscr"] = open_set_rates(scores, is_right)
+        values |= evaluate_classification(scores, predicted == inputs.known_classes)
+    elif inputs.head is None or len(inputs.classes) > 1:  # else there is a head, but no labels to judge it by
+        values |= evaluate_classification(scores, nearest[0] == inputs.known_classes)
     return Outcome([0], _over_all_labels(inputs, values), scores=_row_scores(inputs, scores, nearest))
 
 

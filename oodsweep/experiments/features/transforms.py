@@ -1,6 +1,5 @@
 """The `transform` axis: a map of the features that is fitted to the training rows, and applied to all."""
 
-import copy
 import inspect
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from annotated_types import Interval
 from oodsweep._core.arrays import ALL, Floats, blocks
 from oodsweep._core.parsing import check_value, parse_label, table
 from oodsweep.detectors.model import TrainingData
+from oodsweep.detectors.plugin_models import build_model
 from oodsweep.detectors.rows import RowSource
 from oodsweep.errors import InputError, UndefinedError, unknown_name
 from oodsweep.plugins import Plugin, find_plugin
@@ -61,7 +61,7 @@ class Transform:
         if self.plugin is None:
             return FittedTransform(self._built_in(data, seed).fit(rows), None)
         with self.plugin.observed() as target:
-            transformer = _instantiate(target, self.plugin.params, seed % 2**32)
+            transformer = build_model(target, self.plugin.params, seed)
             if data.labels is not None and len(inspect.signature(transformer.fit).parameters) > 1:
                 transformer.fit(rows, data.labels.copy())
             else:
@@ -84,22 +84,6 @@ class Transform:
         # Both solvers are exact, which the default is not. The faster loses digits unless the rows are centred.
         solver = "covariance_eigh" if data.n > data.d else "full"
         return make_pipeline(StandardScaler(with_std=False), PCA(self.dim, svd_solver=solver))
-
-
-def _instantiate(target: Any, params: dict[str, Any], seed: int) -> Any:
-    """Make a new transformer from the user's class or object, and seed each `random_state` that is still open."""
-    if inspect.isclass(target):
-        parameter = inspect.signature(target).parameters.get("random_state")
-        is_open = parameter is not None and parameter.default in (None, parameter.empty)
-        transformer = target(**({"random_state": seed} if is_open else {}) | params)
-    else:
-        transformer = copy.deepcopy(target)
-    if hasattr(transformer, "get_params"):  # a pipeline's are named step__random_state
-        current = transformer.get_params().items()
-        transformer.set_params(
-            **{name: seed for name, value in current if name.endswith("random_state") and value is None}
-        )
-    return transformer
 
 
 class FittedTransform(NamedTuple):
