@@ -11,12 +11,7 @@ from oodsweep.plugins import current_digests
 from oodsweep.results.store.blocks import context_changes
 from oodsweep.results.store.folder import RunFolder
 from oodsweep.results.store.layout import Layout
-from oodsweep.results.store.scores import (
-    Labels,
-    StoredCell,
-    look_up,
-    stored_scores,  # noqa
-)
+from oodsweep.results.store.scores import Labels, StoredCell, look_up
 from oodsweep.sweep.experiment import Experiment, Resolved
 from oodsweep.sweep.grid import Grid, expand
 from oodsweep.sweep.study import Study, StudyLike

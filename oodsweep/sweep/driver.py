@@ -1,7 +1,6 @@
 """A run from end to end: lock the folder, compute what the memo lacks, publish the dataset."""
 
 import dataclasses
-import logging
 import os
 from contextlib import nullcontext
 from pathlib import Path
@@ -10,7 +9,6 @@ from typing import TYPE_CHECKING
 from oodsweep.cluster.base import Site
 from oodsweep.errors import InputError
 from oodsweep.plugins import current_digests
-from oodsweep.results.store.blocks import Status
 from oodsweep.results.store.folder import RunFolder
 from oodsweep.results.store.layout import Layout
 from oodsweep.results.store.publishing import publish
@@ -21,17 +19,16 @@ from oodsweep.sweep.holding import holding
 from oodsweep.sweep.jobs import refuse_queued_driver
 from oodsweep.sweep.planner import Plan, make_plan
 from oodsweep.sweep.provenance import keep_provenance
+from oodsweep.sweep.settling import settle
 from oodsweep.sweep.study import Study
 
 if TYPE_CHECKING:
     from oodsweep.results.store.memo import Memo  # SQLAlchemy is loaded once the workers are on their way
 
-logger = logging.getLogger("oodsweep")
-
 
 def current_states(layout: Layout, memo: "Memo | None", base: Path) -> CellStates:
     """Look up the cells of a `layout` in a `memo`, holding them to the files as they are now under `base`."""
-    return read_states(layout, memo, lambda name: current_digests([name], base)[name])
+    return read_states(layout, memo, lambda name: [current_digests([name], base)[name]])
 
 
 def plan_study(study: Study, folder: RunFolder, site: Site) -> Plan:
@@ -76,10 +73,17 @@ def run_study(
             folder.order.unlink(missing_ok=True)
         states, plan = prepare(grid, study, folder, memo, site, fuse=fuse)
         computed = int(states.missing.sum())
-        if plan:
+
+        def compute(plan: Plan) -> None:
             compute_plan(plan, site, folder, memo, lock, fuse=fuse, quiet=quiet)
             lock.check()
-            states = _settle(states.layout, memo, study.base)
+
+        def compute_again(outdated: CellStates) -> None:
+            compute(make_plan(grid, outdated, site.capacity(), fuse=fuse, folder=folder))
+
+        if plan:
+            compute(plan)
+            states = settle(states.layout, memo, study.base, compute_again)
         publish(folder, memo, states)
         return states, computed
 
@@ -106,19 +110,6 @@ def prepare(
     states.layout = dataclasses.replace(grid.layout, attrs=attrs, files=states.files, base_from_folder=base_from_folder)
     memo.set_layout(states.layout)
     return states, plan
-
-
-def _settle(layout: Layout, memo: "Memo", base: Path) -> CellStates:
-    """Record the files that the run has read. A result whose file was edited meanwhile does not count."""
-    states = current_states(layout, memo, base)
-    if states.files != layout.files:
-        states.layout = dataclasses.replace(layout, files=states.files)
-        memo.set_layout(states.layout)
-    if states.files:
-        for reason, count in states.reasons(Status.PENDING).items():
-            if any(name in reason for name in states.files):
-                logger.warning("%s cells are out of date, since %s; run the study again", f"{count:,}", reason)
-    return states
 
 
 def _modules(grid: Grid) -> list[str]:

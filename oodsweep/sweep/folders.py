@@ -68,7 +68,7 @@ def _record_new_files(folder: RunFolder, memo: Memo) -> CellStates:
     """Hold the new cells to the files as the folder's last run found them, and to any others as they are now."""
     layout = memo.layout()
     base = layout.study_folder(folder.path)
-    states = read_states(layout, memo, lambda name: layout.files.get(name) or current_digests([name], base)[name])
+    states = read_states(layout, memo, lambda name: layout.files.get(name) or [current_digests([name], base)[name]])
     states.layout = dataclasses.replace(layout, files={**layout.files, **states.files})
     memo.set_layout(states.layout)
     return states

@@ -9,6 +9,7 @@ import base64
 import json
 import math
 import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +18,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from oodsweep.results.store.blocks import Files, Key, keys_from_json, keys_to_json
+from oodsweep.results.store.blocks import Key, keys_from_json, keys_to_json
 from oodsweep.results.store.schema import Schema, Variable
 
 
@@ -62,7 +63,7 @@ class Layout:
     derived : dict of Coordinate
         The dataset's coordinates that are not dimensions.
     files : dict
-        The files that users' code has read for these cells, as the last run found them.
+        The files that users' code has read for these cells, with the digests under which the last run found them.
     """
 
     axes: dict[str, list[Any]]
@@ -78,7 +79,7 @@ class Layout:
     base_from_folder: str = "."
     own_coords: list[dict[str, list[Any]]] = field(default_factory=list)
     derived: dict[str, Coordinate] = field(default_factory=dict)
-    files: Files = field(default_factory=dict)
+    files: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def study_folder(self, run_folder: Path) -> Path:
         """Return the folder that the study's paths start from, also if it has moved with the `run_folder`."""
@@ -170,6 +171,3 @@ def _migrate_arrays(plain: dict[str, Any]) -> None:
     }
     for name, shape in shapes.items():
         plain[name] = plain[name].reshape(shape).transpose(order)
-
-
-from oodsweep.results.store.blocks import STATUS_NAMES  # noqa  (until the report imports it from there)

@@ -79,7 +79,13 @@ def _seconds(stored: bytes | float, cells: int) -> Floats:
 
 
 class Memo(Database):
-    """An open memo. The parameters are those of a `Database`."""
+    """An open memo. The parameters are those of a `Database`.
+
+    Attributes
+    ----------
+    files_appended : dict
+        For each file that a block appended since it was opened depends on, the digests one after the other.
+    """
 
     kind = "memo"
     tables = _tables
@@ -90,6 +96,7 @@ class Memo(Database):
         super().__init__(*args, **options)
         self._sets: dict[int, MemberSet] = {}
         self._set_ids: dict[object, int] = {}
+        self.files_appended: dict[str, list[str]] = {}
 
     def verify(self) -> None:
         """Read everything, so that damage shows before anything is written."""
@@ -169,6 +176,7 @@ class Memo(Database):
             self._migrate(connection)
             rows = []
             for block in blocks:
+                self._note_files(block.computed.files)
                 rows.append(_block_row(block, _member_set_id(connection, block, set_ids)))
                 if len(rows) == PAGE:
                     connection.execute(_blocks.insert(), rows)
@@ -183,6 +191,12 @@ class Memo(Database):
                 set_ids.clear()
                 self._sets.clear()
         self._set_ids = set_ids
+
+    def _note_files(self, files: Files) -> None:
+        for name, digest in files.items():
+            seen = self.files_appended.setdefault(name, [])
+            if seen[-1:] != [digest]:
+                seen.append(digest)
 
     def _migrate(self, connection: sa.Connection) -> None:
         """Bring format 1 up to date, as part of the first write. Its blocks stay as they are."""

@@ -19,6 +19,13 @@ def store_lags(folder: RunFolder, memo: "Memo") -> bool:
     return not folder.store.exists() or read_record(folder.receipt).get("revision") != memo.revision()
 
 
+def collect(folder: RunFolder) -> None:
+    """Bring the dataset of a `folder` up to date from outside a run, which may be going on."""
+    folder.refuse_foreign()
+    with folder.open_memo() as memo:
+        publish(folder, memo)
+
+
 def publish(folder: RunFolder, memo: "Memo", states: CellStates | None = None) -> None:
     """Rebuild the dataset and swap it in, unless it is up to date and intact.
 

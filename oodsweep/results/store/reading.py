@@ -10,7 +10,7 @@ import zarr
 
 from oodsweep.errors import InputError, RunError
 from oodsweep.results.store.folder import RunFolder
-from oodsweep.results.store.publishing import store_lags
+from oodsweep.results.store.publishing import collect, store_lags
 from oodsweep.results.store.states import read_states
 
 
@@ -36,7 +36,7 @@ def open_results(folder: str | PathLike[str], *, lazy: bool = False) -> xr.Datas
             with run.open_memo() as memo:
                 lags = store_lags(run, memo)
             if lags:
-                run.collect()
+                collect(run)
         except OSError:  # as in someone else's folder
             return _build_elsewhere(run)
         except (InputError, RunError) as error:

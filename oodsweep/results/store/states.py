@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -38,7 +38,9 @@ class CellStates:
     member_sets : dict
         That of each of those blocks, by its id.
     files : dict
-        The digest that each file was held to.
+        The digests that each file was held to.
+    wanted : ndarray of bool, or True
+        The cells that a run should compute, if they have no result.
     """
 
     def __init__(self, layout: Layout) -> None:
@@ -51,12 +53,13 @@ class CellStates:
         self.block = np.zeros(shape, np.int32)
         self.position = np.zeros(shape, np.int32)
         self.member_sets: dict[int, MemberSet] = {}
-        self.files: dict[str, str] = {}
+        self.files: dict[str, Sequence[str]] = {}
+        self.wanted: NDArray[np.bool_] | bool = True
 
     @property
     def missing(self) -> NDArray[np.bool_]:
         """The cells that a run has to compute."""
-        return (self.status >= Status.FAILED) & (self.layout.multiplicity > 0)
+        return (self.status >= Status.FAILED) & (self.layout.multiplicity > 0) & self.wanted
 
     def counts(self) -> dict[str, int]:
         """Count the grid's cells under each status name."""
@@ -72,18 +75,20 @@ class CellStates:
         return dict(counts.most_common())
 
 
-def read_states(layout: Layout, memo: "Memo | None", digest_now: Callable[[str], str] | None = None) -> CellStates:
+def read_states(
+    layout: Layout, memo: "Memo | None", digests_now: Callable[[str], Sequence[str]] | None = None
+) -> CellStates:
     """Look up every cell of a layout.
 
     Parameters
     ----------
     layout : Layout
     memo : Memo or None
-    digest_now : callable, optional
-        Gives the digest of a file that a user's code has read. By default the files are as the layout records them,
-        so a folder can be read where they are not.
+    digests_now : callable, optional
+        Gives the digests to accept for a file that a user's code has read. By default the files are as the layout
+        records them, so a folder can be read where they are not.
     """
-    reader = _Reader(layout, digest_now)
+    reader = _Reader(layout, digests_now)
     for entry in memo.index() if memo else ():
         reader.add(entry)
     return reader.states
@@ -100,10 +105,10 @@ class _Match(NamedTuple):
 class _Reader:
     """Enters blocks into the tables, oldest first."""
 
-    def __init__(self, layout: Layout, digest_now: Callable[[str], str] | None) -> None:
+    def __init__(self, layout: Layout, digests_now: Callable[[str], Sequence[str]] | None) -> None:
         self.states = CellStates(layout)
         self._layout = layout
-        self._digest_now = digest_now
+        self._digests_now = digests_now
         self._groups_at = _numbers_by_point(layout.groups)
         self._members_at: dict[str, list[int]] = {}
         self._matches: dict[MemberSet, list[_Match]] = {}
@@ -139,11 +144,11 @@ class _Reader:
     def _changed_files(self, files: Files) -> tuple[str, ...]:
         held_to = self.states.files
         for path in files.keys() - held_to.keys():
-            if self._digest_now:
-                held_to[path] = self._digest_now(path)
+            if self._digests_now:
+                held_to[path] = self._digests_now(path)
             else:  # a file that the layout lacks was first read in the run that is going on
-                held_to[path] = self._layout.files.get(path, files[path])
-        changed = sorted(path for path, digest in files.items() if held_to[path] != digest)
+                held_to[path] = self._layout.files.get(path, [files[path]])
+        changed = sorted(path for path, digest in files.items() if digest not in held_to[path])
         if len(changed) > _MOST_FILES_NAMED:
             return changed[0], f"{len(changed) - 1:,} other files"
         return tuple(changed)
