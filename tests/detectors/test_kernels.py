@@ -110,16 +110,18 @@ def test_pooled_and_relative_distances(shrinkage):
 
 @pytest.mark.parametrize("weighted", [True, False])
 @pytest.mark.parametrize("kind", ["plain", "near-duplicates", "distant clusters", "distant queries"])
-def test_abof_by_quadratic_forms(weighted, kind, monkeypatch):
+@pytest.mark.parametrize(("held", "d"), [(0, 40), (100, 40), (100, 80)])
+def test_abof_by_quadratic_forms(weighted, kind, held, d, monkeypatch):
+    monkeypatch.setattr(arm_products, "_HELD_ROWS", held)
     monkeypatch.setattr(arm_products, "_TILE", 32)
     rng = np.random.default_rng(0)
-    train, queries = rng.normal(size=(100, 40)), rng.normal(size=(12, 40))
+    train, queries = rng.normal(size=(100, d)), rng.normal(size=(12, d))
     if kind == "near-duplicates":
         queries = train[:12] + queries * np.logspace(-11, 0, 12)[:, None]
     elif kind == "distant clusters":
         train[::2] += 1e3
     elif kind == "distant queries":
-        queries *= np.logspace(0, 5, 12)[:, None]
+        queries *= np.logspace(0, 5 if d == 40 else 4, 12)[:, None]  # farther, the rounding of the arms shows
     queries, label = np.vstack([queries, train[:2]]), f"abof(weighted={weighted})"
     found = make_detector(label).fit(train).outlierness(queries)
     np.testing.assert_allclose(found, oracles.score(label, train, queries), rtol=1e-6)

@@ -7,8 +7,11 @@ import xarray as xr
 from scipy import stats
 
 import oodsweep
+from oodsweep.detectors._kernels import among_training, products, search
 from oodsweep.detectors.registry import MEASURES
-from oodsweep.experiments.simulated import draws
+from oodsweep.experiments import load_study
+from oodsweep.experiments.simulated import sampler
+from oodsweep.sweep.grid import expand
 
 SETTINGS = {"n_test": 40, "calibration": ["train", "loo", "validation"]}
 SHAPED = {"f_corr": 0.5, "g_corr": 0.6, "f_var": 0.25, "g_var": 4}
@@ -58,8 +61,57 @@ def test_grouping_never_shows(sweep, monkeypatch):
     grid["detector"] = ["md", "knn(k=3)", "lof(k=8)", "irwd(n_proj=10)", "irwd(n_proj=30)", "cosine(normalize=True)"]
     fused = numbers(sweep(grid, settings=SETTINGS))
     xr.testing.assert_allclose(numbers(sweep(grid, settings=SETTINGS, fuse=False)), fused, rtol=1e-9)
-    monkeypatch.setattr(draws, "_KEPT_NUMBERS", 0)  # as for a large draw
+    monkeypatch.setattr(sampler, "KEPT_NUMBERS", 0)  # as for a large draw
     xr.testing.assert_allclose(numbers(sweep(grid, settings=SETTINGS)), fused, rtol=1e-9)
+
+
+def in_order(grid, **settings):
+    """Compute a grid in this thread, the largest n first as a worker does; return each cell's score quantiles."""
+    cells = expand(load_study({"grid": grid, "settings": {"n_test": 30} | settings}))
+    members = [member.value for member in cells.members]
+    found = {}
+    for draw in sorted((group.value for group in cells.groups), key=lambda draw: -draw.n):
+        for outcome in cells.experiment.compute(draw, members):
+            found[draw, *outcome.positions] = outcome.values["score_quantile"]
+    return found
+
+
+def count_calls(monkeypatch, owner, name):
+    calls = []
+    function = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args: calls.append(args) or function(*args))
+    return calls
+
+
+def test_a_plane_of_shapes_shares_its_products_and_keeps_its_scores(monkeypatch):
+    grid = {"n": 60, "d": 130, "h": [1, 9], "f_corr": 0.5, "g_corr": [-0.015, 0.4, 1], "f_var": [0.2, 1]}
+    grid |= {"g_var": [0.01, 9], "outlier_shape": ["identity", "same"], "direction": ["diagonal", "random"]}
+    grid["detector"] = ["knn(k=3)", "lof(k=5)", "irwd(n_proj=20)"]
+    direct = count_calls(monkeypatch, products.Products, "multiply")
+    cut = count_calls(monkeypatch, sampler, "Pieces")
+    fits = count_calls(monkeypatch, search, "among_training")
+    shared = in_order(grid)
+    assert not direct
+    assert len(fits) == 12
+    assert len(cut) <= 3 * 6  # not for each of the 48 draws
+
+    monkeypatch.setattr(sampler, "KEPT_NUMBERS", 0)
+    np.testing.assert_equal(shared, in_order(grid))
+
+
+@pytest.mark.parametrize("generator", ["gaussian", "triangular", "student_t", "ar1"])
+def test_a_ladder_of_n_shares_its_draw_and_search_and_keeps_its_scores(generator, monkeypatch):
+    grid = {"generator": generator, "n": [20, 300, 700], "d": 15, "h": 2, "detector": ["md", "lof(k=4)"]}
+    calibration = ["loo", "validation"]
+    alone = {}
+    for n in grid["n"]:
+        alone |= in_order(grid | {"n": n}, calibration=calibration)
+    searches = count_calls(monkeypatch, among_training, "cheapest_products")
+    streams = count_calls(monkeypatch, np.random, "default_rng")
+    shared = in_order(grid, calibration=calibration)
+    np.testing.assert_equal(shared, alone)
+    assert [train.n for train, _ in searches] == [700, 20]
+    assert len(streams) <= 2  # the draw, and the fingerprint of the stream
 
 
 def test_undefined_cells_stand_alone(sweep):

@@ -7,7 +7,7 @@ import xarray as xr
 from scipy import linalg, stats
 
 import oodsweep
-from oodsweep.experiments.simulated import draws
+from oodsweep.experiments.simulated import draws, sampler
 
 SHAPED = {"f_corr": 0.5, "g_corr": 0.6, "f_var": 0.25, "g_var": 4}
 ALL_CALIBRATIONS = ["train", "loo", "validation"]
@@ -57,7 +57,7 @@ def test_the_random_direction_is_a_unit_vector_of_its_own_for_each_seed():
 @pytest.mark.parametrize("kept_numbers", [0, 10**6])
 @pytest.mark.parametrize("outlier_shape", ["identity", "same"])
 def test_directions_and_contamination_follow_the_definitions(sweep, monkeypatch, outlier_shape, kept_numbers):
-    monkeypatch.setattr(draws, "_KEPT_NUMBERS", kept_numbers)
+    monkeypatch.setattr(sampler, "KEPT_NUMBERS", kept_numbers)
     detectors = ["sed", "md", "knn(k=3)"]
     grid = {"n": 100, "d": 8, "h": [1, 3], "seed": 5, "detector": detectors, "outlier_shape": outlier_shape, **SHAPED}
     ds = sweep(grid | {"direction": ["last", "random"], "contamination": [0, 0.29]}, settings={"n_test": 40}).squeeze()

@@ -17,6 +17,7 @@ from oodsweep.detectors.measure import FLOP, Size
 from oodsweep.detectors.rows import Queries, Training, map_rows
 
 _TILE = 1024
+_HELD_ROWS = 2048  # up to so many training rows, their Gram matrix is held
 _QUERY_ELEMENTS = 2**23  # of a block of queries against all training rows
 
 
@@ -35,7 +36,8 @@ def _few_columns(n: int, d: int) -> bool:
 
 
 def _queries_in_block(n: int) -> int:
-    return max(_QUERY_ELEMENTS // n, 256)
+    """Return few enough for the cache, unless each block has to make the Gram matrix anew."""
+    return max(2**16 // n, 128) if n <= _HELD_ROWS else max(_QUERY_ELEMENTS // n, 256)
 
 
 def variance_over_all(train: Training, queries: Queries, weighted: bool) -> Floats:
@@ -57,7 +59,10 @@ def variance_work(size: Size) -> tuple[float, float]:
     if _few_columns(n, d):
         return rows * (1e-5 + n * (6e-9 + 2.5e-9 * d + FLOP * d * d)), 16 * n * d
     block = _queries_in_block(n)
-    per_pair = FLOP * ((n + min(n, _TILE)) * (1 + d / min(block, rows)) + 8 * d) + 2.5e-8
+    if n <= _HELD_ROWS:
+        per_pair = FLOP * (2 * n + 2 * d + min(6 * d, 4 * n)) + 1e-8
+        return n * (rows * per_pair + FLOP * n * d), 8 * n * d + 16 * n * n + 36 * n * block
+    per_pair = FLOP * ((n + _TILE) * (1 + d / min(block, rows)) + 8 * d) + 2.5e-8
     return rows * n * per_pair, 8 * n * d + 36 * n * min(block, max(n, size.queries))
 
 
@@ -67,6 +72,31 @@ class _Centred(NamedTuple):
     rows: Floats
     squares: Floats
     scale: float
+    gram: Floats | None
+    """K, the products of the rows, if it is held."""
+    squared_gram: Floats | None
+
+    def form(self, first: Floats, second: Floats) -> Floats:
+        """Return a'Kb for each row a of `first` and b of `second`."""
+        n, d = self.rows.shape
+        if self.gram is not None and n < 1.5 * d:
+            return _dot(first @ self.gram, second)
+        summed = first @ self.rows
+        return _dot(summed, summed if second is first else second @ self.rows)
+
+    def squared_form(self, weights: Floats) -> Floats:
+        """Return u'(K * K)u for each row u of `weights`. If K is not held, half of it is made, in tiles."""
+        if self.squared_gram is not None:
+            return _dot(weights @ self.squared_gram, weights)
+        total = np.zeros(len(weights))
+        tiles = blocks(len(self.rows), _TILE)
+        for number, first in enumerate(tiles):
+            for second in tiles[number:]:
+                gram = self.rows[first] @ self.rows[second].T
+                gram *= gram
+                times = 1 if first == second else 2
+                total += times * _dot(weights[:, first] @ gram, weights[:, second])
+        return total
 
 
 @fact
@@ -74,20 +104,10 @@ def _centred(train: Training) -> _Centred:
     mean, variance = moments(train)
     scale = 1 / (np.sqrt(variance.sum()) or 1)
     centred = (train.rows - mean) * scale
-    return _Centred(centred, _dot(centred, centred), scale)
-
-
-def _squared_gram_form(centred: Floats, weights: Floats) -> Floats:
-    """Return u'(K * K)u for each row u of `weights`, K being the Gram matrix, of which half is made, in tiles."""
-    total = np.zeros(len(weights))
-    tiles = blocks(len(centred), _TILE)
-    for number, first in enumerate(tiles):
-        for second in tiles[number:]:
-            gram = centred[first] @ centred[second].T
-            gram *= gram
-            times = 1 if first == second else 2
-            total += times * _dot(weights[:, first] @ gram, weights[:, second])
-    return total
+    if train.n > _HELD_ROWS:
+        return _Centred(centred, _dot(centred, centred), scale, None, None)
+    gram = centred @ centred.T
+    return _Centred(centred, _dot(centred, centred), scale, gram, gram * gram)
 
 
 def _variance_by_forms(train: Training, rows: Floats, weighted: bool) -> Floats:
@@ -96,13 +116,14 @@ def _variance_by_forms(train: Training, rows: Floats, weighted: bool) -> Floats:
     With x the centred training rows and q the query, <x_i - q, x_j - q> = K_ij + e_i + e_j, where e = |q|^2 / 2 - x.q.
     A term is that times the arms' weights, w_i w_j, and u = w^2.
     """
-    x, x_squares, scale = _centred(train)
-    q = (rows - moments(train).mean) * scale
+    x = _centred(train)
+    q = (rows - moments(train).mean) * x.scale
     q_squares = _dot(q, q)[:, None]
-    e = q_squares / 2 - q @ x.T
-    squared = x_squares + 2 * e
+    e = q_squares / 2 - q @ x.rows.T
+    squared = x.squares + 2 * e
     has_short_arm = np.zeros(len(rows), bool)
-    for query, row in np.argwhere(squared < 1e-6 * (x_squares + q_squares)):
+    for place in np.flatnonzero(squared < 1e-6 * (x.squares + q_squares)):
+        query, row = divmod(place, train.n)
         has_short_arm[query] = has_short_arm[query] or (train.rows[row] != rows[query]).any()
         squared[query, row] = 0
     usable = np.count_nonzero(squared, axis=1)
@@ -110,22 +131,21 @@ def _variance_by_forms(train: Training, rows: Floats, weighted: bool) -> Floats:
 
     # The arrays of (queries, n) are the largest that there are, so each is reused once it has served.
     w = _weights(squared, weighted)
-    summed_arms = w @ x - w.sum(axis=1, keepdims=True) * q
     diagonal = np.multiply(squared, w, out=squared)
     diagonal *= w
-    term_sum = _dot(summed_arms, summed_arms) - diagonal.sum(axis=1)
+    term_sum = x.form(w, w) + 2 * w.sum(axis=1) * _dot(w, e) - diagonal.sum(axis=1)
     square_sum = -_dot(diagonal, diagonal)
     u = np.square(w, out=w)
     u_sum = u.sum(axis=1)
     ue = np.multiply(u, e, out=diagonal)
-    square_sum += _squared_gram_form(x, u) + 4 * _dot(ue @ x, u @ x)
+    square_sum += x.squared_form(u) + 4 * x.form(ue, u)
     square_sum += 2 * u_sum * _dot(ue, e) + 2 * ue.sum(axis=1) ** 2
     variance = square_sum / pairs - (term_sum / pairs) ** 2
 
-    magnitude = (u @ x_squares + u_sum * q_squares[:, 0]) ** 2 / pairs
+    magnitude = (u @ x.squares + u_sum * q_squares[:, 0]) ** 2 / pairs
     doubtful = has_short_arm | ~(variance > 1e-7 * magnitude)
     if weighted:
-        variance *= scale**4
+        variance *= x.scale**4
     if doubtful.any():
         variance[doubtful] = variance_by_moments(train, rows[doubtful], weighted)
     return variance

@@ -18,7 +18,8 @@ from oodsweep.detectors.thresholds import quantiles
 from oodsweep.errors import InputError
 from oodsweep.experiments import metrics
 from oodsweep.experiments.scoring import Detectors, by_family, read_settings, scoring_cost, thresholds
-from oodsweep.experiments.simulated.draws import DIRECTIONS, Draw, Sample, Sampler, Splits
+from oodsweep.experiments.simulated.draws import DIRECTIONS, Draw, Sample, Splits
+from oodsweep.experiments.simulated.sampler import Sampler
 from oodsweep.experiments.simulated.simulation import SHAPE_AXES, Simulation
 from oodsweep.generators.scenarios import find_scenario
 from oodsweep.generators.shapes import Shape, make_shape, share_of
@@ -27,6 +28,7 @@ from oodsweep.sweep.axes import Axis, Rows, Share, name_axis, number_axis, share
 from oodsweep.sweep.experiment import Cost, Outcome, Resolved
 
 VERSION = 2
+_MIXING = ("knn", "lof", "irwd")  # whose time goes mostly into products that the pieces of a mixture spare
 _QUANTILE_SPLITS = ("train", "known", "unknown")
 
 Distances = dict[int, float]
@@ -116,6 +118,7 @@ class Detection(Simulation):
     def group(self, point: dict[str, Any]) -> Resolved:
         draw = _draw_at(point)
         source = draw.source
+        self.sampler.expect(draw)
         self._draws_per_base[draw.d].add((draw.shape, draw.shape_unknown, draw.direction, draw.contaminated))
         params = [source.label, draw.n, draw.d, draw.shape, draw.shape_unknown, draw.seed]
         if draw.direction != "diagonal" or draw.contaminated:
@@ -124,8 +127,8 @@ class Detection(Simulation):
             params,
             self.context | source.context,
             draw,
-            size=(source.label, draw.n, draw.d, draw.contaminated > 0),
-            kin=(source.label, draw.n, draw.d, draw.seed) if self.sampler.keeps(draw) else 0,
+            size=(source.label, draw.n, draw.d, draw.contaminated > 0, *self.sampler.savings(draw)),
+            kin=self.sampler.kin(draw),
             plugins=source.plugins,
         )
 
@@ -163,6 +166,14 @@ class Detection(Simulation):
             invariant = scoring_cost([measure for measure in measures if measure.is_affine_invariant()], size)
             seconds -= (drawing + 0.8 * invariant.seconds) * (1 - 2 / sharers)
             memory += 8 * numbers + invariant.bytes
+        savings = self.sampler.savings(draw)
+        if savings.piece_bytes:
+            mixing = scoring_cost([measure for measure in measures if measure.name in _MIXING], size)
+            seconds -= 0.5 * mixing.seconds
+            memory += savings.piece_bytes if mixing.seconds else 0
+        if savings.training:
+            seconds *= 0.75
+            memory += sum(scoring_cost(family, size).bytes for family in by_family(measures)) - scoring.bytes
         return Cost(seconds, memory)
 
     def compute(self, draw: Draw, members: Sequence[DetectionMember]) -> Iterator[Outcome]:

@@ -1,19 +1,18 @@
-"""The rows of a detection cell. All shapes of one seed come from the same base draw, which a worker keeps."""
+"""The rows of a detection cell."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from oodsweep._core.arrays import Floats
 from oodsweep.detectors.measure import Fitted
-from oodsweep.detectors.rows import Queries, Training
+from oodsweep.detectors.rows import Ladder, Queries, RowSource, Training
 from oodsweep.generators.shapes import Shape
 from oodsweep.generators.simulated import Source
 
 DIRECTIONS = ("diagonal", "first", "last", "random")
 _DIRECTION_STREAM = 2_000_003
-_KEPT_NUMBERS = 2**24  # a larger base draw is shaped in place, to spare the memory
 
 
 class Draw(NamedTuple):
@@ -54,23 +53,38 @@ class Draw(NamedTuple):
         return vector * (np.sqrt(self.d) / np.linalg.norm(vector))
 
 
-class Splits:
-    """Rows that are ready for detectors to hang their facts on.
+class Inliers:
+    """The rows that are not unknown, ready for detectors to hang their facts on.
 
     Parameters
     ----------
-    train : Training
-    inliers : dict of Queries
-        The known rows, and the validation rows if there are any.
-    unknown : ndarray
+    rows : dict of RowSource
+        Those of each split; any unknown rows are ignored.
+    ladder : Ladder, optional
+        The training sets of other sizes that begin with the same rows.
+    """
+
+    def __init__(self, rows: dict[str, RowSource], ladder: Ladder | None = None) -> None:
+        self.rows = rows
+        self.train = Training(rows["train"], ladder=ladder)
+        self.tests = {name: Queries(rows[name]) for name in ("known", "validation") if name in rows}
+
+
+class Splits:
+    """The rows of all splits, ready for detectors to hang their facts on.
+
+    Parameters
+    ----------
+    inliers : Inliers
+    unknown : RowSource
         The unknown rows before their shift.
     heading : ndarray
         What a shift by sqrt(d) adds to them.
     """
 
-    def __init__(self, train: Training, inliers: dict[str, Queries], unknown: Floats, heading: Floats) -> None:
-        self.train = train
-        self.inliers = inliers
+    def __init__(self, inliers: Inliers, unknown: RowSource, heading: Floats) -> None:
+        self.train = inliers.train
+        self._tests = inliers.tests
         self._unshifted = unknown
         self._heading = heading
         self._unknown: dict[tuple[float, ...], Queries] = {}
@@ -85,7 +99,7 @@ class Splits:
     def inlier_scores(self, detector: Fitted, calibrations: Sequence[str]) -> dict[str, Floats]:
         """Return a `detector`'s scores of all splits but the unknown, and "loo" if it is among the `calibrations`."""
         scores = {"train": detector.own()}
-        for name, rows in self.inliers.items():
+        for name, rows in self._tests.items():
             scores[name] = detector.score(rows)[0]
         if "loo" in calibrations:
             scores["loo"] = detector.loo()
@@ -98,95 +112,28 @@ class Sample(NamedTuple):
     Parameters
     ----------
     draw : Draw
-    rows : dict
-        Those of each split.
+    inliers : Inliers
+    unknown : RowSource
     unshaped : Splits, optional
         The same with the shape undone: for affine-invariant measures, one fit then serves every shape.
+    keeps_facts : bool
+        Whether the facts about `inliers` are kept, since another draw has the same.
     """
 
     draw: Draw
-    rows: dict[str, Floats]
+    inliers: Inliers
+    unknown: RowSource
     unshaped: Splits | None = None
+    keeps_facts: bool = False
 
     def splits(self, h: float = 0) -> Splits:
-        """Return the rows with no facts on them yet. `h` is the shift of the contaminated training rows."""
+        """Return the rows, with no facts on them unless those are kept. `h` shifts the contaminated training rows."""
         heading = self.draw.heading()
-        train = self.rows["train"]
+        if self.keeps_facts:
+            return Splits(self.inliers, self.unknown, heading)
+        rows = self.inliers.rows
         if self.draw.contaminated:
-            train = train.copy()
+            train = self.inliers.train.rows.copy()
             train[: self.draw.contaminated] += h / np.sqrt(self.draw.d) * heading
-        return Splits(Training(train), _inliers(self.rows), self.rows["unknown"], heading)
-
-
-class _Kept(NamedTuple):
-    key: Hashable
-    rows: dict[str, Floats]
-    train: Training
-    inliers: dict[str, Queries]
-
-
-class Sampler:
-    """Makes samples. What it keeps from one to the next saves time, and changes no digit.
-
-    Parameters
-    ----------
-    n_test : int
-        The rows in each split but train.
-    validation : bool
-        Whether to draw that split.
-    """
-
-    def __init__(self, n_test: int, *, validation: bool) -> None:
-        self._n_test = n_test
-        self._validation = validation
-        self._kept: _Kept | None = None
-
-    def keeps(self, draw: Draw) -> bool:
-        """Say whether the base rows of a `draw` are small enough to keep."""
-        return (draw.n + (2 + self._validation) * self._n_test) * draw.d <= _KEPT_NUMBERS
-
-    def sample(self, draw: Draw) -> Sample:
-        """Make the rows of a `draw`; raise `UndefinedError` if its shape is impossible."""
-        shape = draw.shape
-        shape.mixing()
-        if not self.keeps(draw):
-            self._kept = None
-            return Sample(draw, _shaped(self._base_rows(draw), draw, copy=False))
-        base = self._keep(draw)
-        rows = base.rows if shape == Shape() else _shaped(base.rows, draw, copy=True)
-        if draw.contaminated or not shape.is_well_conditioned():
-            return Sample(draw, rows)
-        unknown = base.rows["unknown"]
-        heading = draw.heading()
-        if shape != Shape():
-            unknown = unknown if draw.shape_unknown else shape.undo(unknown)
-            heading = shape.undo(heading[None])[0]
-        return Sample(draw, rows, Splits(base.train, base.inliers, unknown, heading))
-
-    def _keep(self, draw: Draw) -> _Kept:
-        key = (draw.source, draw.source.plugins, draw.n, draw.d, draw.seed)
-        kept = self._kept  # read once, since a worker may have several threads
-        if kept is None or kept.key != key:
-            kept = self._kept = None  # freed before the next is drawn
-            rows = self._base_rows(draw)
-            kept = self._kept = _Kept(key, rows, Training(rows["train"]), _inliers(rows))
-        return kept
-
-    def _base_rows(self, draw: Draw) -> dict[str, Floats]:
-        rng = np.random.default_rng(draw.seed)
-        return draw.source.draw_splits(rng, draw.n, draw.d, self._n_test, validation=self._validation)
-
-
-def _inliers(rows: dict[str, Floats]) -> dict[str, Queries]:
-    return {name: Queries(rows[name]) for name in ("known", "validation") if name in rows}
-
-
-def _shaped(base: dict[str, Floats], draw: Draw, *, copy: bool) -> dict[str, Floats]:
-    shaped = dict(base)
-    for name, rows in base.items():
-        outliers = {"train": draw.contaminated, "unknown": len(rows)}.get(name, 0)
-        first = 0 if draw.shape_unknown else outliers
-        if first < len(rows):
-            shaped[name] = np.array(rows, copy=copy)
-            draw.shape.apply(shaped[name][first:])
-    return shaped
+            rows = rows | {"train": RowSource(train)}
+        return Splits(Inliers(rows, self.inliers.train.ladder), self.unknown, heading)
