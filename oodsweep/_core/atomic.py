@@ -25,7 +25,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_whole(path: Path, content: bytes | str, *, sync: bool = False) -> None:
-    """Write a file; with `sync`, it also survives a power cut."""
+    """Write `content` to `path`; with `sync`, it also survives a power cut."""
     with replacing(path) as draft, draft.open("wb") as file:
         file.write(content.encode() if isinstance(content, str) else content)
         if sync:
@@ -40,7 +40,7 @@ def remove_drafts(path: Path) -> None:
 
 
 def remove(path: Path) -> None:
-    """Delete a file or folder, if it exists."""
+    """Delete the file or folder at `path`, if there is one."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
     else:

@@ -10,7 +10,7 @@ import oodsweep
 
 
 def digest(value: Any) -> str:
-    """Hash anything that JSON can hold."""
+    """Hash any `value` that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()[:16]
 
 

@@ -11,6 +11,8 @@ import typer
 from oodsweep.cli import features, folders, jobs, runs, scoring, views
 from oodsweep.errors import InputError, RunError, UndefinedError
 
+__all__ = ["app", "call", "main"]
+
 app = typer.Typer(
     help="Fast, resumable parameter sweeps over out-of-distribution detectors.",
     no_args_is_help=True,
@@ -31,7 +33,7 @@ def _unwind(number: int, _: FrameType | None) -> None:
 
 
 def call(arguments: list[str]) -> int:
-    """Run a command, and turn the errors that are meant for users into a message and an exit status."""
+    """Run a command's `arguments`, and turn the errors that are meant for users into a message and an exit status."""
     try:
         app(arguments, prog_name="oodsweep")
     except SystemExit as end:
