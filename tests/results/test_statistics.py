@@ -239,6 +239,7 @@ def test_seeds_that_draw_nothing_are_no_replicates(unseeded, benchmark):
         ("detection", {"rank": True, "mean": "detector"}, "cannot be ranked"),
         ("detection", {"tune": "d"}, "validation_auroc"),
         ("benchmark", {"tune": "unknown_set"}, "does not depend on it"),
+        ("benchmark", {"rows": "unknown_group", "sel": {"unknown_set": "d"}}, "value of unknown_group"),
         ("benchmark", {"tune": "seed"}, "luckiest"),
     ],
 )

@@ -110,3 +110,9 @@ def test_infinity_has_a_place_on_x_and_an_array_result_has_an_axis(stored):
     np.testing.assert_allclose(ax.lines[1].get_ydata(), ds.spectrum.sel(flag=True, rank=2, limit="None"))
     (ax,) = trend(ds, x="rank", sel={"flag": True, "p": np.inf, "limit": 1}).axes
     np.testing.assert_allclose(ax.lines[0].get_ydata(), ds.spectrum.sel(flag=True, p=np.inf, limit="1"))
+
+
+def test_a_boolean_can_be_the_baseline(stored):
+    ds = stored("odd_values").sel(p=[2], limit=["1"])
+    found = pd.read_csv(io.StringIO(show(ds, rows="rank", versus="flag=false", format="csv")))
+    np.testing.assert_allclose(found["mean"], ds.spectrum.diff("flag").values.ravel())

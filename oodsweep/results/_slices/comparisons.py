@@ -72,7 +72,7 @@ def rank(terms: xr.Dataset, metric: str) -> xr.Dataset:
 def subtract(terms: xr.Dataset, axis: str, position: int) -> xr.Dataset:
     """Subtract the term at one position on an axis from those at the others, all else (the seed too) being equal."""
     base = terms.isel({axis: position}).reset_coords(drop=True)
-    others = terms.drop_isel({axis: position})
+    others = terms.isel({axis: np.delete(np.arange(terms.sizes[axis]), position)})
     with np.errstate(invalid="ignore"):  # -inf minus -inf
         others[VALUE] = others[VALUE] - base[VALUE]
     gaps = others[GAP].where(others[GAP] >= base[GAP], base[GAP])

@@ -105,6 +105,8 @@ def untie(terms: xr.Dataset, axis: xr.DataArray, replaced: str | None) -> xr.Dat
         elsewhere = sources < 0
     terms = leave_out(terms, elsewhere, Gap.OFF_THE_GRID)
     reached = (terms[GAP] != Gap.OFF_THE_GRID).any([dim for dim in terms[GAP].dims if dim != name])
+    if not reached.any():
+        raise InputError(f"none of these cells has a value of {name}")
     return terms.isel({name: reached.values})
 
 
