@@ -1,1 +1,5 @@
 """Local, batch-scheduler and existing Dask clusters."""
+
+from oodsweep.cluster.base import Capacity, Loss, Node, RunningCluster, Site
+
+__all__ = ["Capacity", "Loss", "Node", "RunningCluster", "Site"]

@@ -155,7 +155,7 @@ class DirectCalls:
         async def result() -> T:
             try:
                 response = await self._pool(worker).oodsweep_call(request=request)
-            except OSError as error:
+            except Exception as error:  # also from a worker that is closing; the function's own come in the answer
                 raise ConnectionError(f"{worker} has gone") from error
             value, raised = pickle.loads(response["answer"])
             if raised:

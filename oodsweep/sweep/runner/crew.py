@@ -163,7 +163,10 @@ class Crew:
         if worker is not self._workers.get(address) or worker.state is _State.DISMISSED:
             self._lost_joining += 1
             if self._lost_joining > _MOST_LOST_JOINING and not self._any_joined:
-                raise RunError(f"{self._lost_joining} workers in a row have died while loading the study")
+                raise RunError(
+                    f"{self._lost_joining} workers in a row have died while loading the study, or could not be reached;"
+                    " see the run's logs, and check `interface` in [cluster]"
+                )
             return
         error = ConnectionError() if joined.cancelled() else joined.exception()
         if error is None:
