@@ -142,11 +142,12 @@ def status(folder: Folder, as_json: AsJson = False) -> None:
 @app.command()
 def collect(folder: Folder) -> None:
     """Rebuild the dataset from the memo, with pending cells as NaN."""
+    from oodsweep.results.store import publishing
     from oodsweep.results.store.folder import RunFolder
     from oodsweep.results.store.status import run_status
 
     paths = RunFolder(folder)
-    paths.collect()
+    publishing.collect(paths)
     _print_cells(run_status(folder))
     print(f"Dataset: {paths.store}")
 

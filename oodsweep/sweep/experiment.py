@@ -12,7 +12,7 @@ from oodsweep.results.store.schema import Variable
 from oodsweep.sweep.axes import Axis
 
 if TYPE_CHECKING:
-    from oodsweep.plugins.loading import Plugin
+    from oodsweep.plugins import Plugin
 
 Arrays = Mapping[str, NDArray[Any]]
 
