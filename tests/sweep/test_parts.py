@@ -9,12 +9,13 @@ from virtual_cluster import Blind
 
 import oodsweep
 from oodsweep.cluster.attached import Attached
+from oodsweep.cluster.local import Local
 from oodsweep.errors import RunError, UndefinedError
 from oodsweep.plugins import find_plugin
 from oodsweep.results.store.arrays import ArrayStore
 from oodsweep.results.store.folder import RunFolder
 from oodsweep.sweep.cell import stored_scores
-from oodsweep.sweep.driver import run_study
+from oodsweep.sweep.driver import plan_study, run_study
 from oodsweep.sweep.experiment import Cost, Outcome
 from oodsweep.sweep.parts import compute_cell, join_files
 from oodsweep.sweep.study import Study
@@ -87,6 +88,15 @@ def test_a_cell_is_the_merge_of_its_parts(sums, tmp_path):
     assert stored_scores(folder.path, {"g": 0, "m": 0})["known"].tolist() == [0, 1, 2]
     assert stored_scores(folder.path, {"g": 0, "m": 4})["terms"].tolist() == [1, 2, 3, 4]
     assert not folder.parts.exists()
+
+
+def test_plan_and_run_say_what_was_read(sums, tmp_path, monkeypatch):
+    monkeypatch.setattr(Sums, "describe", lambda _: ["weight: 1 row"])
+    study = Study("sums", Sums(tmp_path), {"grid": {"g": 0, "m": 3}}, tmp_path)
+    summary = plan_study(study, RunFolder(tmp_path / "out"), Local()).summary()
+    assert (summary["read"], summary["distinct"], summary["tasks"]) == (["weight: 1 row"], 1, 3)
+    sums()
+    assert "weight: 1 row" in (tmp_path / "out" / "logs" / "driver.log").read_text()
 
 
 def test_finished_parts_survive_a_stop(sums, tmp_path, monkeypatch):

@@ -100,6 +100,8 @@ class Progress:
 
     def _line(self, rate: float, seconds_left: float | None, note: str) -> str:
         pieces = [f"{self._recorder.cells:,} of {self._cells:,} cells"]
+        if self._recorder.finished_part_count:
+            pieces.append(f"{self._recorder.finished_part_count:,} parts done")
         if self._recorder.failed:
             pieces.append(f"{self._recorder.failed:,} failed")
         if self._scheduler.retries.deaths:

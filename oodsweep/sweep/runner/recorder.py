@@ -38,6 +38,8 @@ class Recorder:
     ----------
     cells, failed : int
         How many cells have an outcome, and how many of those have failed.
+    finished_part_count : int
+        How many parts this run has finished.
     merges : list of Task
         Those whose parts are all here. They can start after the next commit.
     settled : list of Task
@@ -59,6 +61,7 @@ class Recorder:
         self._warnings: set[str] = set()
         self.cells = 0
         self.failed = 0
+        self.finished_part_count = 0
         self.merges: list[Task] = []
         self.settled: list[Task] = []
 
@@ -110,6 +113,7 @@ class Recorder:
                 self._add_cells(task._replace(members=alone), dataclasses.replace(outcome, files=computed.files))
                 continue
             self._parts.append(self._index.add(cell, task.part, result.arrays[place], seconds[place], computed.files))
+            self.finished_part_count += 1
             if self._index.is_complete(cell):
                 self.merges.append(self._maker.make(task.group, alone, MERGE))
 
