@@ -13,12 +13,14 @@ from oodsweep.errors import InputError
 from oodsweep.results.store.blocks import Key
 from oodsweep.results.store.layout import Layout
 from oodsweep.sweep.axes.cells import Cells
-from oodsweep.sweep.axes.columns import Column, Mask, Space, dims_of, points
+from oodsweep.sweep.axes.columns import MAX_POINTS, Column, Mask, Space, dims_of, points
 from oodsweep.sweep.axes.entries import read_entries
 from oodsweep.sweep.axes.exclusions import find_excluded
 from oodsweep.sweep.experiment import Experiment, Resolved
 from oodsweep.sweep.study import Study
 
+MAX_GROUPS = 1_500_000
+"""With its task, each takes about 1.5 kB in a plan."""
 MAX_PAIRS = 40_000_000
 """Of a group and a member. The tables of the cells' states have a place for each, whether a cell uses it or not."""
 
@@ -68,8 +70,8 @@ def expand(study: Study, only: Mapping[str, Any] | None = None) -> Grid:
     columns = {name: cells.filled(name, wanted) for name in offered if name in cells.entries}
     member_axes = [name for name in (*experiment.common_axes, *experiment.member_axes) if name in columns]
     group_axes = [name for name in columns if name not in member_axes or name in experiment.common_axes]
-    member_side = _Side({name: columns[name] for name in member_axes}, space, wanted)
-    group_side = _Side({name: columns[name] for name in group_axes}, space, wanted)
+    member_side = _Side({name: columns[name] for name in member_axes}, space, wanted, MAX_POINTS)
+    group_side = _Side({name: columns[name] for name in group_axes}, space, wanted, MAX_GROUPS)
     members = member_side.resolve(experiment.member)
     groups = group_side.resolve(experiment.group)
     if len(groups.keys) * len(members.keys) > MAX_PAIRS:
@@ -145,11 +147,11 @@ class _Distinct(NamedTuple):
 class _Side:
     """The axes that make up the groups, or the members. Too many combinations are refused before any is resolved."""
 
-    def __init__(self, columns: dict[str, Column], space: Space, wanted: Mask) -> None:
+    def __init__(self, columns: dict[str, Column], space: Space, wanted: Mask, limit: int) -> None:
         dims = dims_of(columns.values())
         self._columns = columns
         self._chosen = space.project(wanted, dims)
-        space.check_count(int(self._chosen.sum()), dims)
+        space.check_count(int(self._chosen.sum()), dims, limit)
 
     def resolve(self, resolve_point: Callable[[dict[str, Any]], Resolved]) -> _Distinct:
         numbers: dict[Key, int] = {}

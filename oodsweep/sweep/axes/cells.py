@@ -14,6 +14,9 @@ from oodsweep.sweep.axes.ranges import Range
 from oodsweep.sweep.axes.templates import Template, find_axes
 from oodsweep.sweep.axes.ties import Tie, in_order
 
+MAX_FILLED = 100_000
+"""The labels that one template may stand for. Each is parsed and checked, as if it had been typed."""
+
 
 class Cells:
     """The cells of a grid.
@@ -89,7 +92,7 @@ class Cells:
             inputs = self.inputs(template.axes)
             own_dims = column.dims | dims_of(inputs.values())
             chosen = self.space.project(cells, own_dims) & (column.index == place)
-            self.space.check_count(int(chosen.sum()), own_dims)
+            self.space.check_count(int(chosen.sum()), own_dims, MAX_FILLED)
             places = []
             for number, point in enumerate(points(inputs, chosen)):
                 try:

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from oodsweep.errors import InputError
 
-MAX_POINTS = 2_000_000
+MAX_POINTS = 3_000_000
+"""The combinations that are visited one by one. As a member, each takes about 0.7 kB in a plan."""
+
 Mask = NDArray[np.bool_]
 
 
@@ -78,13 +80,13 @@ class Space:
         self.check_count(chosen.size, dims)
         return chosen
 
-    def check_count(self, count: int, dims: Collection[str]) -> None:
-        """Refuse a `count` of combinations of these `dims` that would take too much memory to visit one by one."""
-        if count > MAX_POINTS:
+    def check_count(self, count: int, dims: Collection[str], limit: int = MAX_POINTS) -> None:
+        """Refuse a `count` of combinations of these `dims` that is above the `limit` for visiting them one by one."""
+        if count > limit:
             long = [dim for dim, labels in self.labels.items() if dim in dims and len(labels) > 1]
             raise InputError(
                 f"the grid has {count:,} values of {' x '.join(long)} that each have to be set up by themselves,"
-                f" and the limit is {MAX_POINTS:,}; split the study"
+                f" and the limit is {limit:,}; split the study"
             )
 
     def name_place(self, chosen: Mask, number: int, dims: Collection[str]) -> str:
