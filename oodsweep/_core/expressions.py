@@ -45,7 +45,7 @@ def _power(base: Number, exponent: Number) -> Number:
     """Raise exactly where that takes few digits; otherwise in floats, which overflow at once."""
     if isinstance(base, float) or isinstance(exponent, float) or exponent.denominator != 1:
         return math.pow(base, exponent)
-    if max(base.numerator.bit_length(), base.denominator.bit_length()) * abs(exponent) > _MAX_BITS:
+    if max(base.numerator.bit_length(), base.denominator.bit_length()) * abs(exponent.numerator) > _MAX_BITS:
         return math.pow(base, exponent)
     return base**exponent if exponent >= 0 else Fraction(base) ** exponent
 
@@ -159,6 +159,7 @@ def inexact(value: Any) -> Any:
 def _check(node: ast.expr, depth: int = 0) -> None:
     if depth > _MAX_DEPTH:
         raise InputError(f"an expression may be {_MAX_DEPTH} operations deep")
+    operands: list[ast.expr]
     match node:
         case ast.Constant():
             operands = []

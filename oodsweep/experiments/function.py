@@ -112,9 +112,9 @@ class Function(Experiment):
 
     def _numbers(self, name: str, value: Any) -> Any:
         shape = self._shapes[name]
-        if not shape and type(value) is float:
-            return value
-        array = np.asarray(value)
+        if not shape and hasattr(value, "__float__") and not isinstance(value, np.ndarray | np.complexfloating):
+            return float(value)
+        array = np.asanyarray(value)
         if array.dtype.kind not in "biufO":
             raise ValueError(f"{self.plugin.name} returned {value!r:.60} for {name}, which has to be real numbers")
         if array.shape != shape and (shape or array.size != 1):
@@ -122,7 +122,7 @@ class Function(Experiment):
                 f"{self.plugin.name} returned the shape {array.shape} for {name}, not {shape}; list the labels of its"
                 f" dimensions in [settings], as in variables = {{ {name} = {{ rank = [1, 2, 3] }} }}"
             )
-        return array.astype(np.float64)
+        return np.ma.filled(array.astype(np.float64), np.nan)
 
 
 def _named_parameters(signature: inspect.Signature) -> list[str]:

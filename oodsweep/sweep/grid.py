@@ -85,8 +85,8 @@ def expand(study: Study, only: Mapping[str, Any] | None = None) -> Grid:
         axes=space.labels,
         groups=groups.keys,
         members=members.keys,
-        group_of=groups.index,
-        member_of=members.index,
+        group_of=groups.of_cells,
+        member_of=members.of_cells,
         excluded=excluded,
         variables=experiment.variables,
         coords=experiment.coords,
@@ -141,7 +141,7 @@ class _Distinct(NamedTuple):
 
     keys: list[Key]
     resolved: list[Resolved]
-    index: NDArray[np.int32]
+    of_cells: NDArray[np.int32]
 
 
 class _Side:
@@ -166,6 +166,6 @@ class _Side:
             if number == len(distinct):
                 distinct.append(resolved)
             found.append(number)
-        index = np.zeros(self._chosen.shape, np.int32)
-        index[self._chosen] = found
-        return _Distinct(list(numbers), distinct, index)
+        of_cells = np.zeros(self._chosen.shape, np.int32)
+        of_cells[self._chosen] = found
+        return _Distinct(list(numbers), distinct, of_cells)

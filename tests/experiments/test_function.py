@@ -75,6 +75,11 @@ def test_reordering_or_removing_a_variable_recomputes_nothing(sweep, tmp_path):
     assert to_compute(spectrum, grid, tmp_path / "out", variables={"values": {"rank": [3, 2, 1]}}) == 3
 
 
+def test_a_masked_number_is_nan(sweep):
+    ds = sweep({"x": [0, 4]}, experiment=lambda x: np.ma.masked_equal([x], 0).mean())
+    np.testing.assert_array_equal(ds.value, [np.nan, 4])
+
+
 def scaled(x, factor=2, mode=None):
     return x * factor
 

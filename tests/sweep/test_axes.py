@@ -145,6 +145,7 @@ def test_a_tied_axis_may_serve_only_an_exclusion_or_the_plot():
         ({"d": {"start": 1, "stop": 9, "log": True}}, "needs num"),
         ({"d": {"start": 1, "stop": 9, "num": 3, "step": 2}}, "both a step and a num"),
         ({"d": {"start": 1, "stop": 9, "step": 0.5}}, "d = 1.5"),
+        (KNN | {"k": {"start": 10**400, "stop": 10**400 + 1, "step": 0.5}}, "overflows"),
         ({"f_corr": {"start": 0, "stop": 2}}, "f_corr = 2"),
         ({"seed": range(1_500_001)}, "1,500,001 values of seed"),
         ({"d": range(1, 7001), "h": "$d"}, "40,000,000 pairs"),

@@ -30,6 +30,9 @@ class Cells:
 
     Attributes
     ----------
+    entries : dict of Entry
+    referable : list of str
+        The axes that a `$name` may stand for.
     space : Space
     columns : dict of Column
         Those of all axes, with each `Template` as it stands.
@@ -38,10 +41,10 @@ class Cells:
 
     def __init__(self, entries: dict[str, Entry], only: Mapping[str, Any] | None = None) -> None:
         self.entries = entries
-        referable = [name for name, entry in entries.items() if entry.axis.holds is not Holds.LABELS]
+        self.referable = [name for name, entry in entries.items() if entry.axis.holds is not Holds.LABELS]
         expressions = {name: given for name, (_, given) in entries.items() if isinstance(given, Expression)}
         references = {
-            name: find_axes(expression.names, referable, f'{name} = "{expression}"')
+            name: find_axes(expression.names, self.referable, f'{name} = "{expression}"')
             for name, expression in expressions.items()
         }
         order = in_order(references)
@@ -52,7 +55,7 @@ class Cells:
                 continue
             # Other labels are not even read, since they may name code or files that are not at hand.
             kept = [only[name]] if only and axis.holds is Holds.LABELS else given
-            dimensions[name] = read_dimension(name, axis, kept, referable)
+            dimensions[name] = read_dimension(name, axis, kept, self.referable)
         self.space = Space({name: dimension.labels for name, dimension in dimensions.items()})
         self.columns = {name: self.space.column(values, [name]) for name, (_, values) in dimensions.items()}
 
@@ -86,23 +89,23 @@ class Cells:
             return column
         dims = column.dims | dims_of(self.columns[axis] for each in templates.values() for axis in each.axes.values())
         values = list(column.values)
-        index = np.broadcast_to(column.index, self.space.shape(dims)).copy()
-        place_of: dict[str, int] = {}
+        index = np.broadcast_to(column.place_of, self.space.shape(dims)).copy()
+        number_of: dict[str, int] = {}
         for place, template in templates.items():
             inputs = self.inputs(template.axes)
             own_dims = column.dims | dims_of(inputs.values())
-            chosen = self.space.project(cells, own_dims) & (column.index == place)
+            chosen = self.space.project(cells, own_dims) & (column.place_of == place)
             self.space.check_count(int(chosen.sum()), own_dims, MAX_FILLED)
             places = []
             for number, point in enumerate(points(inputs, chosen)):
                 try:
                     text = template.fill(point)
-                    if text not in place_of:
-                        place_of[text] = len(values)
+                    if text not in number_of:
+                        number_of[text] = len(values)
                         values.append(self.entries[name].axis.parse(text).value)
                 except InputError as error:
                     raise InputError(f"at {self.space.name_place(chosen, number, own_dims)}: {error}") from None
-                places.append(place_of[text])
+                places.append(number_of[text])
             found = np.zeros(chosen.shape, np.int32)
             found[chosen] = places
             np.copyto(index, found, where=chosen)

@@ -21,14 +21,14 @@ class Column(NamedTuple):
     Parameters
     ----------
     values : list
-    index : ndarray of int32
+    place_of : ndarray of int32
         Each cell's place in `values`. It broadcasts to the grid.
     dims : frozenset of str
         The dimensions that it depends on.
     """
 
     values: list[Any]
-    index: NDArray[np.int32]
+    place_of: NDArray[np.int32]
     dims: frozenset[str]
 
 
@@ -43,7 +43,7 @@ def points(columns: Mapping[str, Column], chosen: Mask) -> Iterator[dict[str, An
         return itertools.repeat({}, int(chosen.sum()))
     picked = []
     for column in columns.values():
-        places = np.broadcast_to(column.index, chosen.shape)[chosen]
+        places = np.broadcast_to(column.place_of, chosen.shape)[chosen]
         picked.append(map(column.values.__getitem__, places.tolist()))
     names = itertools.repeat(list(columns))
     return map(dict, map(zip, names, zip(*picked, strict=True)))

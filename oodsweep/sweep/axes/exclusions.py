@@ -34,7 +34,7 @@ def _matching(name: str, condition: Any, cells: Cells) -> Mask:
     axis = cells.entries[name].axis
     column = cells.columns[name]
     if isinstance(condition, Mapping):
-        return _within(name, condition, _as_numbers(column.values))[column.index]
+        return _within(name, condition, _as_numbers(column.values))[column.place_of]
     if axis.holds is Holds.LABELS:
         matched: Mask = np.zeros((), bool)
         for written in listed(condition):
@@ -44,7 +44,7 @@ def _matching(name: str, condition: Any, cells: Cells) -> Mask:
     if name in cells.ties:  # a share may have been rounded up by its last digit
         numbers = _as_numbers(column.values)
         close = [np.abs(numbers - each) <= np.spacing(abs(each)) for each in _as_numbers(wanted) if np.isfinite(each)]
-        return np.any([np.zeros(len(numbers), bool), *close], axis=0)[column.index]
+        return np.any([np.zeros(len(numbers), bool), *close], axis=0)[column.place_of]
     labels = cells.space.labels[name]
     if isinstance(labels[0], str):
         texts = set(map(str, wanted))
@@ -52,7 +52,7 @@ def _matching(name: str, condition: Any, cells: Cells) -> Mask:
         found = (label in texts or label.partition("(")[0] in variants for label in labels)
     else:
         found = map(set(wanted).__contains__, labels)  # type: ignore[assignment]
-    return np.fromiter(found, bool, len(labels))[column.index]
+    return np.fromiter(found, bool, len(labels))[column.place_of]
 
 
 def _as_numbers(values: list[Any]) -> NDArray[np.float64]:
@@ -75,25 +75,24 @@ def _within(name: str, condition: Mapping[str, Any], numbers: NDArray[np.float64
 def _matching_label(name: str, written: Any, cells: Cells) -> Mask:
     column = cells.columns[name]
     labels = cells.space.labels[name]
-    referable = [other for other, entry in cells.entries.items() if entry.axis.holds is not Holds.LABELS]
-    template = Template.find(written, referable)
+    template = Template.find(written, cells.referable)
     if template:
-        return np.array([value == template for value in column.values])[column.index]
+        return np.array([value == template for value in column.values])[column.place_of]
 
     # A bare name that is not itself in the grid stands for all its variants. It may be no valid label by itself.
     names = [label.partition("(")[0] for label in labels]
     bare_name = spelt_as(written, names) if isinstance(written, str) else None
     if bare_name and bare_name not in labels:
-        return np.equal(names, bare_name)[column.index]
+        return np.equal(names, bare_name)[column.place_of]
 
     wanted = cells.entries[name].axis.parse(written)
     if wanted.label in names and wanted.label not in labels:  # another spelling of such a name
-        return np.equal(names, wanted.label)[column.index]
+        return np.equal(names, wanted.label)[column.place_of]
     found = [label == wanted.label or value == wanted.value for label, value in zip(labels, column.values, strict=True)]
-    matched = np.array(found)[column.index]
+    matched = np.array(found)[column.place_of]
     for place, template in cells.templates(name):
         if not found[place] and names[place] == str(wanted.label).partition("(")[0]:
-            matched = matched | ((column.index == place) & _fills_to(name, template, wanted.value, cells))
+            matched = matched | ((column.place_of == place) & _fills_to(name, template, wanted.value, cells))
     return matched
 
 

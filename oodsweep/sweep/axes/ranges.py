@@ -1,6 +1,7 @@
 """Ranges of numbers. They are counted before any value is made, and checked by their ends."""
 
 import math
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
@@ -53,7 +54,7 @@ class Range:
         is_whole = self._is_whole(axis)
         for number in self._telling_numbers():
             axis.parse(number)
-            if abs(number) > (INT64.stop - 1 if is_whole else np.finfo(float).max.item()):
+            if is_whole and int(number) not in INT64:
                 raise InputError(f"the range of {name} overflows")
         if self.log:
             numbers = np.geomspace(float(self.start), float(self.stop), self.count)
@@ -106,6 +107,8 @@ def read_range(name: str, given: Mapping[str, Any] | range) -> Range:
     if "step" in keys and "num" in keys:
         raise InputError(f"{where} has both a step and a num; give one of them")
     found = Range(**keys)
+    if max(abs(found.start), abs(found.stop)) > sys.float_info.max:
+        raise InputError(f"{where} overflows")
     if not found.step:
         raise InputError(f"{where} has a step of 0")
     if found.log and not found.num:

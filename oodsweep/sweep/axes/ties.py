@@ -58,7 +58,8 @@ class Tie:
 
     def _value(self, point: dict[str, Any]) -> float:
         number = exact(self._expression.evaluate(point))
-        if abs(number) >= INT64.stop and (isinstance(number, int) or self._axis.holds is Holds.WHOLE_NUMBERS):
+        is_whole = isinstance(number, int) or self._axis.holds is Holds.WHOLE_NUMBERS
+        if is_whole and not INT64.start <= number < INT64.stop:
             raise InputError("it overflows")
         if not math.isfinite(number):
             raise InputError("it is not finite")
@@ -80,7 +81,7 @@ class Tie:
         """Raise `InputError` for the first of these `cells` in which it has no value, or one that the axis refuses."""
         chosen = self._space.project(cells, self.column.dims)
         accepted = set()
-        places = zip(self.column.index[chosen].tolist(), points(self._inputs, chosen), strict=True)
+        places = zip(self.column.place_of[chosen].tolist(), points(self._inputs, chosen), strict=True)
         for number, (place, point) in enumerate(places):
             if self.column.values[place] in accepted:
                 continue
