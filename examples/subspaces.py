@@ -16,6 +16,7 @@ import oodsweep
 from oodsweep.generators.class_labels import is_known
 from oodsweep.generators.energy import energy_shares
 from oodsweep.generators.files import FeatureFile, read_features, write_features
+from oodsweep.results.plots import energy
 from oodsweep.results.tables import show
 
 STAGES = ("before", "after")
@@ -47,13 +48,17 @@ def build_features(data: Path, out: Path, held_out: list[str]) -> None:
 
 
 def prepare(data: Path, out: Path, held_out: list[str]) -> Path:
-    """Build the feature files, print their energy shares, and return the study that compares them."""
+    """Build the feature files, print and plot their energy shares, and return the study that compares them."""
     if not (out / "after/test.npz").exists():
         build_features(data, out, held_out)
     study = STUDY
+    spectra = {}
     for stage in STAGES:
         train = read_features(FeatureFile(out / stage / "train.npz"))
-        first = [shares[0] for name, shares in energy_shares(train.rows, train.labels).items() if name not in held_out]
+        known = is_known(train.labels, held_out)
+        shares = energy_shares(train.rows[known], train.labels[known])
+        spectra[f"{stage} training"] = shares
+        first = [spectrum[0] for spectrum in shares.values()]
         print(f"Energy along a known class's first singular vector, {stage} training: {np.mean(first):.3f}")
         study += f"""
 [data.{stage}]
@@ -61,6 +66,7 @@ train = "{stage}/train.npz"
 known = "{stage}/test.npz"
 unknown_labels = {json.dumps(held_out)}
 """
+    energy(spectra).save(out / "energy.png")
     (out / "study.toml").write_text(study)
     return out / "study.toml"
 

@@ -21,6 +21,7 @@ __all__ = ["LEARNED", "Encoder", "embed", "make_encoder"]
 
 _LOADERS = {"timm": load_timm, "open_clip": load_open_clip}
 _SAMPLE_ITEMS = 3
+_LEAST_FILL = 0.8  # of the longest text in its batch
 _MEASURED_TEXTS = 4096  # at a time, since their tokens take far more memory than they do
 
 
@@ -85,30 +86,38 @@ def embed(
     encoder : Encoder
     corpus : Corpus
     batch_size : int
-        Items at a time.
+        The most items at a time.
     progress : callable
         Wraps the loop over the batches, as `rich.progress.track` does.
     """
     if corpus.kind != encoder.kind:
         raise InputError(f"{corpus.path}: holds {corpus.kind}, but the encoder was made for {encoder.kind}")
     model = encoder.model
-    order = _longest_first(model, corpus.items) if corpus.kind == "texts" else np.arange(len(corpus.items))
-    places = [order[block] for block in blocks(len(order), batch_size)]
+    count = len(corpus.items)
+    places = _like_lengths(_lengths(model, corpus.items) if corpus.kind == "texts" else np.ones(count), batch_size)
     batches = [[corpus.items[place] for place in batch] for batch in places]
     inputs = map(model.prepare, batches) if corpus.kind == "texts" else prefetched(model.prepare, batches)
     rows = np.empty((0, 0), np.float32)
     for number, prepared in zip(progress(range(len(batches))), inputs, strict=True):
         features = model.forward(prepared)
         if number == 0:
-            rows = np.empty((len(order), features.shape[1]), np.float32)
+            rows = np.empty((count, features.shape[1]), np.float32)
         rows[places[number]] = features
     return rows
 
 
-def _longest_first(model: Model, texts: list[str]) -> np.ndarray:
-    """Order texts so that a batch needs little padding, and so that a lack of memory shows at once."""
-    lengths = np.concatenate([model.lengths(texts[block]) for block in blocks(len(texts), _MEASURED_TEXTS)])
-    return np.argsort(-lengths, kind="stable")
+def _lengths(model: Model, texts: list[str]) -> np.ndarray:
+    return np.concatenate([model.lengths(texts[block]) for block in blocks(len(texts), _MEASURED_TEXTS)])
+
+
+def _like_lengths(lengths: np.ndarray, batch_size: int) -> list[list[int]]:
+    """Deal items into batches that need little padding. The longest come first, so a lack of memory shows at once."""
+    batches: list[list[int]] = []
+    for place in np.argsort(-lengths, kind="stable").tolist():
+        if not batches or len(batches[-1]) == batch_size or lengths[place] < _LEAST_FILL * lengths[batches[-1][0]]:
+            batches.append([])
+        batches[-1].append(place)
+    return batches
 
 
 def _learn(name: str, train: Corpus, hold_out: Sequence[object], dim: int | None, seed: int) -> Encoder:

@@ -213,6 +213,16 @@ def test_an_edit_of_a_transformer_or_its_data_is_noticed(sweep):
     np.testing.assert_allclose(sweep(out="out", **study).overall_threshold, thresholds[0] / 3)
 
 
+@pytest.mark.parametrize(
+    ("result", "cause"),
+    [("X - X.mean(axis=0)", "depends on the other rows"), ("X[:1]", "returned the shape"), ("X * 1e999", "infinite")],
+)
+def test_a_faulty_transformer_fails_its_cell(sweep, result, cause):
+    Path("lab.py").write_text(f"class Bad:\n    def fit(self, X): pass\n    def transform(self, X): return {result}\n")
+    with pytest.warns(UserWarning, match=cause):
+        sweep({"detector": "ed", "transform": "lab.py:Bad"}, **tables())
+
+
 def test_contamination_harms_the_classes(sweep):
     ds = sweep({"detector": "knn(k=1)", "contamination": [0, 0.4]}, **tables(unknown={"noise": "noise.npy"})).squeeze()
     np.testing.assert_array_equal(ds.class_rows, [np.bincount(Y)] * 2)

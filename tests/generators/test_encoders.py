@@ -65,16 +65,16 @@ def test_every_file_records_the_classes_of_the_fit(options, classes):
     assert read("out/train.npz").fitted_classes == read("out/test.npz").fitted_classes == classes
 
 
-def test_texts_go_longest_first_and_come_back_in_their_order():
+def test_texts_are_batched_by_length_and_come_back_in_their_order():
     batches = []
 
     def forward(batch):
         batches.append(batch)
         return np.array([[len(text)] for text in batch])
 
-    rows = embed(Encoder(Model(forward), "texts", "lengths"), texts("a", "cccc", "bb", "ddddd"), batch_size=2)
-    assert batches == [["ddddd", "cccc"], ["bb", "a"]]
-    assert rows.ravel().tolist() == [1, 4, 2, 5]
+    rows = embed(Encoder(Model(forward), "texts", "lengths"), texts("a", "cccc", "bbbb", "ddddd"), batch_size=2)
+    assert batches == [["ddddd", "cccc"], ["bbbb"], ["a"]]
+    assert rows.ravel().tolist() == [1, 4, 4, 5]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from oodsweep._core.arrays import ALL, Floats, blocks
 from oodsweep._core.parsing import check_value, parse_label, table
 from oodsweep.detectors.model import TrainingData
 from oodsweep.detectors.plugin_models import build_model
+from oodsweep.detectors.plugin_probe import Probe
 from oodsweep.detectors.rows import RowSource
 from oodsweep.errors import InputError, UndefinedError, unknown_name
 from oodsweep.plugins import Plugin, find_plugin
@@ -21,6 +22,7 @@ from oodsweep.sweep.axes import Choice
 _TAKES_DIM = {"none": False, "standardize": False, "l2": False, "pca": True, "random_projection": True}
 _Dim = Annotated[int, Interval(ge=1, le=100_000)]
 _BLOCK_NUMBERS = 2**22
+_PROBED_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Transform:
                 transformer.fit(rows, data.labels.copy())
             else:
                 transformer.fit(rows)
+            _require_independence(transformer, data.source.take(slice(_PROBED_ROWS)))
         return FittedTransform(transformer, self.plugin)
 
     def _built_in(self, data: TrainingData, seed: int) -> Any:
@@ -86,6 +89,23 @@ class Transform:
         return make_pipeline(StandardScaler(with_std=False), PCA(self.dim, svd_solver=solver))
 
 
+def _require_independence(transformer: Any, rows: Floats) -> None:
+    """Refuse a transformer that learns from the rows that it is given together, as by standardising each batch."""
+
+    def project(queries: Floats) -> Floats:
+        mapped = _dense(transformer.transform(queries))
+        return mapped @ np.cos(np.arange(mapped.shape[1]))  # any direction that is not special
+
+    probe = Probe()
+    probe.examine(project, rows, 0)
+    if probe.is_dependent:
+        raise ValueError("the transform of a row depends on the other rows of the call; it may learn only in fit")
+
+
+def _dense(result: Any) -> Floats:
+    return np.asarray(result.toarray() if hasattr(result, "toarray") else result, np.float64)
+
+
 class FittedTransform(NamedTuple):
     """A fitted scikit-learn `transformer`, and the `plugin` that it came from, if it is the user's."""
 
@@ -104,8 +124,7 @@ class FittedTransform(NamedTuple):
 
     def _apply_block(self, rows: Floats) -> Floats:
         with self.plugin.watching() if self.plugin else nullcontext():
-            result = self.transformer.transform(rows)
-        mapped = np.asarray(result.toarray() if hasattr(result, "toarray") else result, np.float64)
+            mapped = _dense(self.transformer.transform(rows))
         if mapped.ndim != 2 or len(mapped) != len(rows) or not mapped.size:
             raise ValueError(f"the transform returned the shape {mapped.shape} for {len(rows)} rows")
         if not np.isfinite(mapped).all():
