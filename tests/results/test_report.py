@@ -174,6 +174,7 @@ def test_a_tip_names_every_detector_at_its_place_in_full(visit, detection):
     assert tips == [f"{name}: 0.750" for name in ds.detector.values]
 
 
+@pytest.mark.slow
 def test_the_view_outlives_other_controls_and_a_reload(visit, detection):
     page = visit(detection)
     with redrawn(page):
@@ -240,6 +241,7 @@ def test_a_tied_axis_as_x(visit, tied):
     assert "rows=20" in page.text_content("#note")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("phone", [False, True])
 def test_long_and_many_names_leave_the_plot_its_room(visit, stored, phone):
     names = {
@@ -255,6 +257,7 @@ def test_long_and_many_names_leave_the_plot_its_room(visit, stored, phone):
     assert page.text_content("#chart .hoverlayer .legendtitletext", timeout=10_000) == names["a"][1]
 
 
+@pytest.mark.slow
 def test_a_finger_on_the_chart_scrolls_the_page(visit, detection):
     page = visit(detection, phone=True)
     page.locator("#chart .nsewdrag").scroll_into_view_if_needed()
