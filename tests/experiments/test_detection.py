@@ -99,6 +99,12 @@ def test_a_plane_of_shapes_shares_its_products_and_keeps_its_scores(monkeypatch)
     np.testing.assert_equal(shared, in_order(grid))
 
 
+def test_shapes_with_the_same_columns_cost_the_same_so_that_they_run_in_turn():
+    grid = {"n": 60, "d": 130, "h": 1, "f_corr": 0.5, "g_corr": [0.2, 0.4, 0.6], "detector": "knn"}
+    grid["outlier_shape"] = ["identity", "same"]
+    assert len({group.size for group in expand(load_study({"grid": grid})).groups}) == 1
+
+
 @pytest.mark.parametrize("generator", ["gaussian", "triangular", "student_t", "ar1"])
 def test_a_ladder_of_n_shares_its_draw_and_search_and_keeps_its_scores(generator, monkeypatch):
     grid = {"generator": generator, "n": [20, 300, 700], "d": 15, "h": 2, "detector": ["md", "lof(k=4)"]}

@@ -127,7 +127,7 @@ class Detection(Simulation):
             params,
             self.context | source.context,
             draw,
-            size=(source.label, draw.n, draw.d, draw.contaminated > 0, *self.sampler.savings(draw)),
+            size=(source.label, draw.n, draw.d, draw.contaminated > 0, draw.shape.correlated, draw.shape.scaled),
             kin=self.sampler.kin(draw),
             plugins=source.plugins,
         )
