@@ -1,8 +1,9 @@
-"""Redraw the pictures of the manual's pages on plots, the report and the thesis, and print the thesis's Table 4.1.
+"""Redraw the manual's pictures, and print the thesis's Table 4.1.
 
 The report's screenshot needs playwright, and chromium on PATH.
 """
 
+import json
 import shutil
 import tempfile
 from functools import partial
@@ -29,6 +30,7 @@ DETECTION = {
     "detector": ["ed", "md", "knn", "lof", "irwd"],
 }
 HELD_OUT = [8, 9]
+QUESTIONS = ("neighbours", "crossover", "contamination")
 
 
 def digits() -> tuple[dict[str, np.ndarray], np.ndarray]:
@@ -82,6 +84,9 @@ def main(folder: Path) -> None:
         "classes": classes(features),
         "energy": energy({name: energy_shares(rows, labels) for name, rows in representations.items()}),
     }
+    for name in QUESTIONS:
+        answer = oodsweep.run(name, out=folder / name)
+        figures[name] = trend(answer, **json.loads(answer.attrs["study"])["plot"])
     for name, figure in figures.items():
         figure.save(IMAGES / f"{name}.png", dpi=120)
     report(detection, folder / "report.html", title="gallery")
