@@ -14,7 +14,7 @@ from oodsweep.errors import RunError, UndefinedError
 from oodsweep.plugins import find_plugin
 from oodsweep.results.store.arrays import ArrayStore
 from oodsweep.results.store.folder import RunFolder
-from oodsweep.sweep.cell import stored_scores
+from oodsweep.results.store.scores import stored_scores
 from oodsweep.sweep.driver import plan_study, run_study
 from oodsweep.sweep.experiment import Cost, Outcome
 from oodsweep.sweep.parts import compute_cell, join_files
