@@ -2,7 +2,6 @@
 
 import ctypes
 import glob
-import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -24,13 +23,10 @@ def replacing(path: Path) -> Iterator[Path]:
         remove(draft)
 
 
-def write_whole(path: Path, content: bytes | str, *, sync: bool = False) -> None:
-    """Write `content` to `path`; with `sync`, it also survives a power cut."""
-    with replacing(path) as draft, draft.open("wb") as file:
-        file.write(content.encode() if isinstance(content, str) else content)
-        if sync:
-            file.flush()
-            os.fsync(file.fileno())
+def write_whole(path: Path, content: bytes | str) -> None:
+    """Write `content` to the file at `path`."""
+    with replacing(path) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def remove_drafts(path: Path) -> None:

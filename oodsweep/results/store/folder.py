@@ -94,11 +94,3 @@ class RunFolder:
         """Delete what a killed driver was in the middle of writing. Other drafts may be a live reader's."""
         for path in (self.memo, self.scores, self.parts, self.progress, self.order, *self.study_copies):
             remove_drafts(path)
-
-    def collect(self) -> None:
-        """Bring the dataset up to date from outside a run, which may be going on."""
-        from oodsweep.results.store.publishing import publish
-
-        self.refuse_foreign()
-        with self.open_memo() as memo:
-            publish(self, memo)
