@@ -249,7 +249,7 @@ def test_few_rows_need_no_square_matrix():
 
 
 @pytest.mark.parametrize(
-    ("label", "kinds"), [("irwd", 1), ("abof", 1), ("abof", 2), ("abof(k=5)", 1), ("abof(k=5)", 2), ("rmd", 40)]
+    ("label", "kinds"), [("irwd", 1), ("abof", 1), ("abof", 2), ("abof(k=5)", 1), ("abof(k=5)", 8), ("rmd", 40)]
 )
 def test_a_measure_that_would_accept_any_row_is_undefined(label, kinds):
     rows = np.random.default_rng(0).normal(size=(kinds, 3))[np.arange(40) % kinds]

@@ -49,3 +49,12 @@ def has_distinct_rows(train: Training, count: int) -> bool:
         if len(seen) == count:
             return True
     return False
+
+
+@fact
+def always_repeated(train: Training, times: int) -> bool:
+    """Say whether every training row occurs at least so many `times`."""
+    first = train.take(slice(1))[0, 0]
+    if sum(np.count_nonzero(rows[:, 0] == first) for _, rows in train.blocks()) < times:
+        return False  # as nearly always, with no need to sort the rows
+    return bool(np.diff(copies(train).starts).min() >= times)

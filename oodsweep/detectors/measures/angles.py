@@ -7,7 +7,7 @@ from annotated_types import Interval
 
 from oodsweep._core.arrays import ALL, Chosen, Floats, is_all
 from oodsweep.detectors._kernels.arm_products import spread_over_neighbours, variance_over_all, variance_work
-from oodsweep.detectors._kernels.copies import has_distinct_rows
+from oodsweep.detectors._kernels.copies import always_repeated, has_distinct_rows
 from oodsweep.detectors._kernels.search import (
     Neighbours,
     neighbours,
@@ -56,23 +56,30 @@ class AngleFactor(Measure):
         if self.k:
             reserve_neighbours(train, self.k)
 
+    def _require_angles(self, train: Training) -> None:
+        """Refuse rows on which every score would be 0, so that any row would be accepted."""
+        if not has_distinct_rows(train, 3):
+            raise UndefinedError("angles can vary only with three different training rows or more")
+        if self.k and always_repeated(train, self.k):
+            raise UndefinedError("every training row occurs k times or more, so all neighbours are the same; raise k")
+
     def _among(self, train: Training, queries: Queries, found: Neighbours) -> Floats:
         return -spread_over_neighbours(train, queries, found, self.weighted, self.spread == "iqr")
 
     def scores(self, train: Training, queries: Queries) -> Floats:
-        _require_angles(train)
+        self._require_angles(train)
         if self.k:
             return self._among(train, queries, neighbours(train, queries, min(self.k, train.n)))
         return -variance_over_all(train, queries, self.weighted)
 
     def own(self, train: Training) -> Floats:
-        _require_angles(train)
+        self._require_angles(train)
         if self.k:
             return self._among(train, train.queries(), own_neighbours(train, min(self.k, train.n)))[0]
         return _own_scores(train, self.weighted)
 
     def loo(self, train: Training, chosen: Chosen = ALL) -> Floats:
-        _require_angles(train)
+        self._require_angles(train)
         rows = train.queries(chosen)
         if self.k:
             return self._among(train, rows, other_neighbours(train, min(self.k, train.n - 1), chosen))[0]
@@ -86,11 +93,6 @@ class AngleFactor(Measure):
         k = min(self.k, size.n)
         per_row = k * (3e-9 * size.d + k * (2e-8 + FLOP * size.d))
         return search_work(size, k) | {name: ((2 * size.n + size.scores) * per_row, 0)}
-
-
-def _require_angles(train: Training) -> None:
-    if not has_distinct_rows(train, 3):
-        raise UndefinedError("angles can vary only with three different training rows or more")
 
 
 @fact
