@@ -116,16 +116,17 @@ def train_subspaces(
     fitted_classes = sorted({*classes.tolist(), *training.fitted_classes})
     for path, features in files.items():
         made = learned
+        trained_on = True
         if path != train:
             made = subspaces.sample_features(network, features.rows, samples=samples, seed=seed)
+            trained_on = _repeats_training_rows(path, features.rows, train, training.rows)
         provenance: dict[str, Any] = {"space": network.space, "fitted_classes": fitted_classes}
-        write_features(targets[path], made, features.labels, trained_on=path == train, **provenance)
+        write_features(targets[path], made, features.labels, trained_on=trained_on, **provenance)
         print(_written(targets[path], made.shape, labelled=features.labels is not None))
 
 
 def _read_plain_features(train: Path, others: list[Path], labels: str | None) -> "dict[Path, Features]":
     from oodsweep.generators.files import FeatureFile, check_same_space, read_features
-    from oodsweep.generators.leaks import count_shared_rows
 
     source = FeatureFile(train, labels=labels)
     files = {train: read_features(source)}
@@ -136,9 +137,19 @@ def _read_plain_features(train: Path, others: list[Path], labels: str | None) ->
         print(f"{path}: {features.summary}")
         if features.rows.ndim != 2:
             raise InputError(f"{path}: is sampled already; give the features that it was made from")
-    for path in others:  # once rows are sampled, a study can no longer see that they were trained on
-        count_shared_rows(train, files[train].rows, path, files[path].rows)
     return files
+
+
+def _repeats_training_rows(path: Path, rows: "np.ndarray", train: Path, training_rows: "np.ndarray") -> bool:
+    """Look for a leak now, since a study cannot see one in sampled rows."""
+    from oodsweep.generators.leaks import count_shared_rows
+
+    try:
+        count_shared_rows(train, training_rows, path, rows)
+    except InputError:
+        print(f"{path} holds rows of {train}. Its features are marked so, and a study cannot test on them.")
+        return True
+    return False
 
 
 def _write_head(encoder: "Encoder", written: list[Path], labels: "np.ndarray | None") -> None:

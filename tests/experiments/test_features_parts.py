@@ -83,9 +83,12 @@ def test_six_hundred_classes_plan_as_many_tasks():
 def test_finished_classes_are_not_fitted_again_after_a_failure(sweep):
     Path("lab.py").write_text(
         "import os\n"
+        "classes = set()\n"
         "def score(train, queries):\n"
         "    with open('fits', 'a') as log: log.write(f'{len(train)}\\n')\n"
-        "    if len(train) == 86 and os.access('broken', os.F_OK): raise OSError('the disk is full')\n"
+        "    if os.access('broken', os.F_OK):\n"
+        "        classes.add(len(train) + train[0, 0])\n"
+        "        if len(classes) > 4: raise OSError('the disk is full')\n"
         "    return abs(queries - train.mean(axis=0)).sum(axis=1)\n"
     )
     study = {"grid": {"detector": "lab.py:score(per_class=True)"}, "settings": {"calibration": "train"}, **tables()}

@@ -6,6 +6,7 @@ from scipy.special import log_softmax
 from sklearn.datasets import load_digits
 from typer.testing import CliRunner
 
+import oodsweep
 from oodsweep.cli.features import app
 from oodsweep.errors import InputError
 from oodsweep.generators.energy import energy_shares
@@ -36,7 +37,6 @@ def read(path):
         ("train.npz narrow.npy --out out", r"narrow\.npy: has 3 features"),
         ("narrow.npy sampled.npy --out out", r"sampled\.npy: is sampled already"),
         ("bare.npy test.npz --out out", r"bare\.npy: has no labels"),
-        ("train.npz bare.npy --out out", r"bare\.npy.*train\.npz"),
         ("train.npz test.npz --out out --hold-out 10", r"train\.npz: unknown class '10'"),
     ],
 )
@@ -98,6 +98,15 @@ def test_a_class_that_the_input_was_learnt_from_stays_on_record():
     write_features("learnt.npz", X[:1000], Y[:1000], fitted_classes=["9"])
     run("learnt.npz test.npz --epochs 0 --out out --hold-out 8 --hold-out 9")
     assert read("out/test.npz").fitted_classes == tuple("012345679")
+
+
+@pytest.mark.extras
+def test_sampled_training_rows_are_marked_and_cannot_be_tested_on():
+    np.savez("copy.npz", X[:500], Y[:500])
+    assert "copy.npz holds rows of train.npz" in run("train.npz copy.npz --epochs 0 --out out --hold-out 9").stdout
+    data = {"lines": {"train": "out/train.npz", "known": "out/copy.npz", "unknown_labels": [9]}}
+    with pytest.raises(InputError, match="trained on these very rows"):
+        oodsweep.plan({"experiment": "features", "grid": {"detector": "subspace"}, "data": data})
 
 
 @pytest.mark.extras
