@@ -5,6 +5,7 @@
 
 import asyncio
 import pickle
+import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
@@ -170,7 +171,14 @@ class DirectCalls:
 
     def close(self) -> None:
         """Close all connections."""
-        self._client.sync(self._pool.close)
+
+        async def close() -> None:
+            give_up = time.monotonic() + 2
+            while self._pool._connecting and time.monotonic() < give_up:  # a cancelled handshake leaks its socket
+                await asyncio.sleep(0.01)
+            await self._pool.close()
+
+        self._client.sync(close)
 
 
 def accept_direct_calls(worker: "Worker") -> None:

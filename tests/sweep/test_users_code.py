@@ -121,6 +121,13 @@ def test_a_function_that_always_crashes_stops_the_run(lab):
     assert "nothing succeeds" in (lab.out / "logs" / "driver.log").read_text()
 
 
+@pytest.mark.slow
+def test_a_study_that_kills_every_worker_as_it_loads_stops_the_run(lab):
+    write_function(lab, f"import os\nif os.getpid() != {os.getpid()}:\n    os._exit(1)\ndef f(x):\n    return x")
+    with pytest.raises(oodsweep.RunError, match="died while loading the study"):
+        oodsweep.run(lab.study, lab.out, workers=2, quiet=True, timeout=60)
+
+
 def test_a_cell_can_use_multiprocessing_and_its_warnings_are_logged_once_each(lab):
     write_function(
         lab,

@@ -29,12 +29,14 @@ logger = logging.getLogger("oodsweep")
 
 SILENCE_SECONDS = 10.0  # after which a worker's nanny is asked whether the process is stopped
 NANNY_SECONDS = 60.0  # for the nanny to answer
+_DOUBT_SECONDS = 1.0  # in which a dead worker leaves the cluster's list
 _MOST_LOST_JOINING = 10
 
 
 class _State(Enum):
     JOINING = auto()
     READY = auto()
+    IN_DOUBT = auto()
     REFUSED = auto()
     DISMISSED = auto()
 
@@ -47,6 +49,7 @@ class _Worker:
     rank: int
     state: _State = _State.JOINING
     refusal: str = ""
+    doubted: float = 0.0
     delivered: set[int] = field(default_factory=set)
     calls: dict[Future[Any], float] = field(default_factory=dict)
     inquiry: Future[bool] | None = None
@@ -99,7 +102,10 @@ class Crew:
             ranks = {worker.rank for worker in self._workers.values() if worker.machine == live[address]}
             free_rank = next(rank for rank in itertools.count() if rank not in ranks)
             self._workers[address] = _Worker(live[address], free_rank)
-            self.introduce(address)
+            self._introduce(address)
+        for address, worker in self._workers.items():
+            if worker.state is _State.IN_DOUBT and time.monotonic() > worker.doubted + _DOUBT_SECONDS:
+                self._introduce(address)
         if live and all(worker.state is _State.REFUSED for worker in self._workers.values()):
             refusal = next(iter(self._workers.values())).refusal
             raise RunError(f"every worker was refused: {refusal}. Give them the driver's environment")
@@ -120,8 +126,14 @@ class Crew:
         """Say whether an answer can still come from the worker at an `address`."""
         return address in self._workers and self._workers[address].state is not _State.DISMISSED
 
-    def introduce(self, address: str) -> None:
-        """Tell the worker at an `address` of the run. It gets no batch until it has answered."""
+    def doubt(self, address: str) -> None:
+        """Give no batch to the worker at an `address`, whose call has failed, until it has joined the run again."""
+        if self.is_alive(address):
+            self._workers[address].state = _State.IN_DOUBT
+            self._workers[address].doubted = time.monotonic()
+
+    def _introduce(self, address: str) -> None:
+        """Tell a worker of the run. It gets no batch until it has answered."""
         worker = self._workers[address]
         worker.state = _State.JOINING
         worker.delivered = set()
@@ -161,12 +173,7 @@ class Crew:
 
     def _admit(self, address: str, worker: _Worker, joined: Future[None]) -> None:
         if worker is not self._workers.get(address) or worker.state is _State.DISMISSED:
-            self._lost_joining += 1
-            if self._lost_joining > _MOST_LOST_JOINING and not self._any_joined:
-                raise RunError(
-                    f"{self._lost_joining} workers in a row have died while loading the study, or could not be reached;"
-                    " see the run's logs, and check `interface` in [cluster]"
-                )
+            self._count_false_start()
             return
         error = ConnectionError() if joined.cancelled() else joined.exception()
         if error is None:
@@ -177,11 +184,20 @@ class Crew:
             worker.state = _State.REFUSED
             worker.refusal = str(error)
         elif isinstance(error, ConnectionError):
-            self.introduce(address)
+            self._count_false_start()
+            self.doubt(address)
         elif isinstance(error, InputError):
             raise error
         else:
             raise RunError(f"the worker {address} cannot run this study: {error!r}") from error
+
+    def _count_false_start(self) -> None:
+        self._lost_joining += 1
+        if self._lost_joining > _MOST_LOST_JOINING and not self._any_joined:
+            raise RunError(
+                f"{self._lost_joining} workers in a row have died while loading the study, or could not be reached;"
+                " see the run's logs, and check `interface` in [cluster]"
+            )
 
     def stop_batch(self, address: str, number: int) -> Future[None]:
         """Have the worker at an `address` drop the batch of that `number`."""
@@ -195,7 +211,7 @@ class Crew:
             self._inquire(address, worker)
         else:  # the worker is not ours to kill, so the cell's thread is left behind
             self.stop_batch(address, number)
-            self.introduce(address)
+            self._introduce(address)
 
     def _look_for_frozen(self) -> None:
         """Ask after silent workers. Silence alone is no fault, since a cell may hold the GIL for hours."""
@@ -232,10 +248,10 @@ class Crew:
             stops = [self.stop_batch(address, number) for address, number in batches]
             for unanswered in concurrent.futures.wait(stops, timeout=2).not_done:
                 unanswered.cancel()
-        for worker in self._workers.values():
-            worker.cancel_calls()
         if self._direct:
             self._direct.close()
+        for worker in self._workers.values():
+            worker.cancel_calls()
 
 
 def _log_if_killed(address: str, inquiry: Future[bool]) -> None:

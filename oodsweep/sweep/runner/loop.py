@@ -105,8 +105,7 @@ class Runner:
             self._scheduler.lose(flight, Loss.TAKEN_AWAY)
         else:
             raise RunError(f"the worker {flight.worker} cannot run this study: {error!r}") from error
-        if self._crew.is_alive(flight.worker):  # or not yet known to be dead: no cell may go there until it answers
-            self._crew.introduce(flight.worker)
+        self._crew.doubt(flight.worker)
 
     def _reply(self, call: _Call, report: Report) -> None:
         flight = call.flight
