@@ -41,7 +41,7 @@ def read(path):
     ],
 )
 def test_bad_calls(arguments, cause):
-    for name, rows in {"bare": X[:1000], "narrow": X[:, :3], "sampled": X[:, :6].reshape(-1, 3, 2)}.items():
+    for name, rows in {"bare": X[:1000], "narrow": X[:, :3], "sampled": X[:, :6].reshape(-1, 3, 2) / 7}.items():
         np.save(name, rows)
     with pytest.raises(InputError, match=cause):
         run(arguments)
