@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 
 import numpy as np
 import pytest
@@ -94,8 +94,9 @@ def test_bad_limits_are_refused(lab, option):
         oodsweep.run(lab.study, lab.out, **option)
 
 
-@pytest.mark.slow
-def test_a_frozen_worker_is_replaced_but_not_one_that_holds_the_gil(lab, monkeypatch):
+@pytest.fixture
+def frozen_once(lab, monkeypatch):
+    """A lab whose cell 0 stops its worker at the first attempt, and whose cell 1 holds the GIL for a while."""
     write_function(
         lab,
         "import ctypes, os, signal\n"
@@ -108,6 +109,29 @@ def test_a_frozen_worker_is_replaced_but_not_one_that_holds_the_gil(lab, monkeyp
         "    return x\n",
     )
     monkeypatch.setattr(crew, "SILENCE_SECONDS", 1)
+    return lab
+
+
+@pytest.mark.slow
+def test_a_worker_whose_nanny_is_silent_too_is_given_up(frozen_once, monkeypatch):
+    lab = frozen_once
+    lab.write(1)
+    abandoned = []
+
+    def abandon(running, worker):
+        abandoned.append(worker)
+        running.adjust(2, ())  # as a batch cluster submits another job
+
+    monkeypatch.setattr(crew, "NANNY_SECONDS", 1)
+    monkeypatch.setattr(crew, "call_beside_tasks", lambda *_, **__: Future())
+    monkeypatch.setattr("oodsweep.cluster.local._RunningLocal.abandon", abandon)
+    assert oodsweep.run(lab.study, lab.out, workers=2, quiet=True).status.item() == "done"
+    assert len(abandoned) == 1
+
+
+@pytest.mark.slow
+def test_a_frozen_worker_is_replaced_but_not_one_that_holds_the_gil(frozen_once):
+    lab = frozen_once
     assert oodsweep.run(lab.study, lab.out, workers=2, quiet=True).value.values.tolist() == [0, 1, 2]
     log = (lab.out / "logs" / "driver.log").read_text()
     assert log.count("had stopped, and is replaced") == log.count("died") == 1
