@@ -155,7 +155,7 @@ class Contents:
             if self.may_be_held_out & set(head.classes):
                 raise held_out_error(self.may_be_held_out & set(head.classes))
             missing = [name for name in self.classes if name not in head.classes]
-            if missing and not head.space:
+            if missing and (not head.space or count == len(self.classes)):
                 raise InputError(f"its array 'classes' lacks the class {missing[0]!r} of {self.paths['train']}")
             return None if missing else head.classes
         if head.space and count not in (len(self.classes), len(self.members)):

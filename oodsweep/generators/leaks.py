@@ -29,23 +29,25 @@ def count_shared_rows(
     train_path, test_path : path
         The files, for the message.
     train_rows, test_rows : ndarray of shape (rows, features)
-        They are compared in the less precise of their types. Of a sampled row, the first sample counts.
+        They are counted in the less precise of their types. Of a sampled row, the first sample counts.
     advice : str, optional
         The end of the message.
     """
     dtype = min(train_rows.dtype, test_rows.dtype, key=lambda dtype: dtype.itemsize)
+    rounded = min(dtype, np.dtype(np.float32), key=lambda dtype: dtype.itemsize)  # R and Excel write fewer digits
     # Most files share nothing, which a few of their columns show.
     step = max(1, test_rows.shape[1] // _SCREENED_COLUMNS)
-    if not np.isin(_hashes(test_rows[:, ::step], dtype), _hashes(train_rows[:, ::step], dtype)).any():
+    if not np.isin(_hashes(test_rows[:, ::step], rounded), _hashes(train_rows[:, ::step], rounded)).any():
         return 0
-    train = _hashes(train_rows, dtype)
-    test = _hashes(test_rows, dtype)
-    shared = int(np.isin(test, train).sum())
-    same = np.array_equal(np.sort(test), np.sort(train))
-    if same or _beyond_chance(test, train) or _beyond_chance(train, test):
-        raise InputError(
-            f"{test_path}: {shared:,} of its {len(test):,} rows are the same as rows of {train_path}; {advice}"
-        )
+    for precision in dict.fromkeys([rounded, dtype]):
+        train = _hashes(train_rows, precision)
+        test = _hashes(test_rows, precision)
+        shared = int(np.isin(test, train).sum())
+        same = precision == dtype and np.array_equal(np.sort(test), np.sort(train))
+        if same or _beyond_chance(test, train) or _beyond_chance(train, test):
+            raise InputError(
+                f"{test_path}: {shared:,} of its {len(test):,} rows are the same as rows of {train_path}; {advice}"
+            )
     return shared
 
 

@@ -144,3 +144,9 @@ def test_a_tensor_file_runs_no_code():
     torch.save({"x": torch.tensor(X), "other": Tripwire()}, "x.pt")
     with pytest.raises(InputError, match="holds more than tensors"):
         read("x.pt")
+
+
+def test_whole_numbers_may_be_sampled_features(folder):
+    rows = np.arange(60).reshape(5, 4, 3)
+    np.save(folder / "x.npy", rows)
+    assert read_features(FeatureFile(folder / "x.npy")).rows.tolist() == rows.tolist()

@@ -58,14 +58,25 @@ def test_the_last_column_without_a_header_is_not_scored(rows):
     np.testing.assert_array_equal(read(labels=5).rows, rows)
 
 
-def test_the_last_column_of_an_array_is_not_scored():
-    np.save("x.npy", np.c_[X, Y])
-    with pytest.raises(InputError, match=r"last column .* labels = false"):
+@pytest.mark.parametrize(("place", "rows"), [("first", np.c_[Y, X]), ("last", np.c_[X, Y])])
+def test_the_class_column_of_an_array_is_not_scored(place, rows):
+    np.save("x.npy", rows)
+    with pytest.raises(InputError, match=rf"{place} column .* labels = false"):
         read("x.npy")
     assert read("x.npy", labels=False).rows.shape == (60, 5)
 
 
-@pytest.mark.parametrize(("name", "values"), [("coarse_label", Y // 2), ("code", 7 - Y)])
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("coarse_label", Y // 2),
+        ("noisy_label", np.sort(Y)),
+        ("code", 7 - Y),
+        ("Type", Y // 2),
+        ("Type", 2 * Y + (X[:, 0] > 0)),
+        ("is_anomaly", 0),
+    ],
+)
 def test_a_second_column_of_classes_is_not_scored(name, values):
     saved(TABLE.assign(label=Y, **{name: values}))
     with pytest.raises(InputError, match=rf"'{name}' looks like more labels.*ignore = \[\"{name}\"\]"):
@@ -82,8 +93,9 @@ def test_the_index_that_pandas_or_r_saves_is_dropped(name, index):
     assert found.left_out == (name,)
 
 
-def test_the_row_names_of_write_table_have_no_name_in_the_header():
-    saved(TABLE.assign(label=Y).set_axis(NUMBERS), index=True, index_label=False, sep=" ")
+@pytest.mark.parametrize("index", [NUMBERS, [f"car {i}" for i in NUMBERS]])
+def test_the_row_names_of_write_table_have_no_name_in_the_header(index):
+    saved(TABLE.assign(label=Y).set_axis(index), index=True, index_label=False, sep=" ")
     assert_clean(read())
 
 
@@ -105,8 +117,9 @@ def test_other_row_numbers_are_asked_about(name):
         pd.DataFrame(RNG.poisson(1, (60, 4)), columns=["cat", "type", "grid", "index"]),
         pd.DataFrame({"X": X[:, 0], "Y": X[:, 1], "income": RNG.permutation(99_999)[:60], "smokes": Y == 1}),
         pd.DataFrame({"small": Y % 2 + (X[:, 0] > 0), "large": 2**24 + Y // 2 + (X[:, 1] > 0)}),
+        pd.DataFrame(RNG.integers(1, 9, (60, 4)), columns=["y", "row", "passenger_class", "body_mass_index"]),
     ],
-    ids=["digits", "pixels", "counts", "mixed", "large"],
+    ids=["digits", "pixels", "counts", "mixed", "large", "names"],
 )
 def test_ordinary_whole_numbers_beside_labels_are_features(table):
     saved(table.assign(Class=Y))
@@ -120,12 +133,27 @@ def test_pixels_and_ages_need_no_labels():
     assert read().rows.shape == (60, 64)
 
 
+def test_nor_do_counts_or_a_dead_unit():
+    saved(pd.DataFrame(RNG.integers(4, size=(60, 3)), columns=["rooms", "floors", "cars"]))
+    assert read().rows.shape == (60, 3)
+    np.savetxt("x.csv", X * [1, 0, 1, 1])
+    assert read().rows.shape == (60, 4)
+
+
+@pytest.mark.parametrize(("names", "index"), [([0, 1, 3, 4], True), (range(4), True), (range(5), False)])
+def test_the_default_names_of_pandas_above_whole_numbers(names, index):
+    rows = np.random.default_rng(0).integers(50, size=(60, len(names)))
+    saved(pd.DataFrame(rows, columns=names), index=index)
+    assert read(labels=False).rows.tolist() == rows.tolist()
+
+
 @pytest.mark.parametrize(
     ("names", "rows"),
     [
         ([0, 1, 3, 4], X),
         ([0, 1, 3, 4], (X * 9).astype(int)),
         ([900, 902, 904, 906], X),
+        ([400, 500, 600, 700], RNG.integers(9000, size=(60, 4))),
         ([400.5, 402.5, 404.5, 406.5], np.sort(X)),
         (np.linspace(1, 0.1, 10).round(2), RNG.random((60, 10))),
     ],
@@ -143,6 +171,7 @@ def test_a_header_of_numbers_is_not_a_row(names, rows):
 def test_a_name_among_numbers_marks_the_header(name):
     saved(pd.DataFrame(X, columns=[400.5, 402.5, 404.5, 406.5]).assign(**{name: Y}))
     assert_clean(read(labels=name))
+    assert len(read(labels=False).rows) == 60
 
 
 @given(seed=st.integers(0, 10**6), width=st.integers(1, 30), fmt=st.sampled_from(["%.18e", "%.17g", "%.3f"]))
@@ -173,9 +202,18 @@ def test_a_number_that_fits_two_columns_is_asked_about():
     np.savetxt("x.csv", np.c_[X[:, :3], Y[::-1] // 2, Y], delimiter=",")
     with pytest.raises(InputError, match=r'count from 1.*labels = "5"'):
         read(labels="4")
-    assert set(read(labels="4", features=True).labels) == {"0", "1"}
+    assert set(read(labels="4", features=[1, 2, 3, 5]).labels) == {"0", "1"}
     with pytest.raises(InputError, match="numbered 1 to 5"):
         read(labels="9")
+
+
+def test_few_whole_numbers_are_likelier_the_labels_than_many():
+    ages = RNG.integers(20, 80, 60)
+    np.savetxt("x.csv", np.c_[X[:, :3], ages, Y], delimiter=",")
+    train = read(labels="4")
+    assert train.labels.tolist() == CLASSES
+    np.savetxt("x.csv", np.c_[X[:, :3], ages, Y][:3], delimiter=",")  # too few rows to tell
+    assert read(like=train).labels.tolist() == CLASSES[:3]
 
 
 def test_other_columns_are_not_compared():

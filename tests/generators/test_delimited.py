@@ -99,6 +99,8 @@ def test_without_labels_no_row_is_lost_or_gained(read, content, columns):
         ("a,Sample_ID\n0.5,7\n0.25,3\n", "'Sample_ID' is an index"),
         ("".join(f"{i},0.5\n" for i in range(1, 9)), "column 1 is an index"),
         ("0,1\n5,3\n", "could be a header or a row"),
+        ("#DIV/0!,0.5\n0.1,0.2\n0.3,0.4\n", "could be a header or a row"),
+        ('a,b\n7.5,8\n"1,043.5",5\n', "line 3, column 'a' holds '1,043.5'"),
         ("a\n0,5\n2,25\n", "line 1 names one column"),
         ("a;b\n1,234;5\n7;8\n", "line 2, column 'a' holds '1,234'"),
         ("a;b\n1.639,65;5\n7,5;8\n", "no thousands separators"),

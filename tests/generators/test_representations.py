@@ -156,6 +156,16 @@ def test_counts_that_repeat_by_chance_are_no_leak(seed, width, sizes):
         count_shared_rows("train", train, "test", train)
 
 
+def test_a_copy_with_the_digits_that_r_writes_is_a_leak():
+    pd.DataFrame(TRAIN).assign(label=Y).to_csv("copy.csv", float_format="%.15g")
+    with pytest.raises(InputError, match="200 of its 200 rows are the same"):
+        read(known="copy.csv")
+
+
+def test_rows_that_differ_beyond_float32_are_no_duplicates():
+    assert count_shared_rows("train", TRAIN + 1e12, "test", TEST + 1e12) == 0
+
+
 @pytest.mark.parametrize(
     ("entries", "cause"),
     [
@@ -226,6 +236,9 @@ def test_the_rows_of_a_head_are_the_known_classes_by_value():
 def test_the_head_of_a_published_model_has_classes_of_its_own():
     write_head("head.npz", OTHER, space="resnet")
     assert read(head="head.npz").split(None, 0).head_classes is None
+    write_head("head.npz", CENTRES[:3], classes=["cat", "dog", "owl"], space="resnet")  # as many as ours
+    with pytest.raises(InputError, match="lacks the class '1'"):
+        read(head="head.npz")
 
 
 def test_logits_are_those_of_the_known_classes():

@@ -5,17 +5,17 @@ import re
 import warnings
 from collections import deque
 from collections.abc import Collection
-from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
 from statistics import mode
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from numpy.lib import NumpyVersion
 
 from oodsweep.errors import InputError
-from oodsweep.generators._formats.first_line import NUMBER, WHOLE, is_header
+from oodsweep.generators._formats.first_line import NUMBER, is_header, number
 from oodsweep.generators._formats.table import Request, Table
 from oodsweep.generators._formats.text import open_text
 
@@ -26,22 +26,13 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 # From 3.1 on, pandas rounds correctly by default, and reads in parallel pieces. Before, pieces let a long row pass.
 _OLDER_PANDAS = {"float_precision": "round_trip", "low_memory": False} if NumpyVersion(pd.__version__) < "3.1.0" else {}
 _LARGE_BYTES = 2**25
+_FEWEST_ROW_NAMES = 6
+_FEW_CLASSES = 12
 
 
 class _Line(NamedTuple):
     number: int
     fields: list[str]
-
-
-class _Layout(NamedTuple):
-    separator: str
-    names: int
-    """How many the header has; 0 if there is none."""
-    body: list[_Line]
-    """The first lines of data."""
-    padded: bool
-    plain: bool
-    """Whether it is UTF-8 with line feeds, which pandas reads fastest from the path itself."""
 
 
 def open_delimited(path: Path, request: Request) -> Table:
@@ -57,12 +48,21 @@ def open_delimited(path: Path, request: Request) -> Table:
     names, body = _split_header(lines, markers, request, comments)
     if not body:
         raise InputError("has no rows")
-    if names and len(names) + 1 == _width(body) and _starts_with_row_names(body):
-        names = ["", *names]
+    row_names = {line.fields[0] for line in body}
+    if names and len(names) + 1 == _width(body) and len(row_names) == len(body) >= _FEWEST_ROW_NAMES:
+        names = ["", *names]  # R's write.table gives their column no name
     # Looking for spaces before each field slows pandas by a fifth. Where they are missed, that is an error.
     padded = path.stat().st_size < _LARGE_BYTES or any(f"{separator} " in line for line in sample)
-    layout = _Layout(separator, len(names), body, padded, plain)
-    return Table(names or _numbered(body, request), bool(names), partial(_load, path, layout, request.numeric))
+
+    def load(text: Collection[int]) -> pd.DataFrame:
+        options: dict[str, object] = {"dtype": str, "engine": "python", "skipinitialspace": True}  # strict about quotes
+        if request.numeric:
+            options = {"dtype": dict.fromkeys(text, str), "decimal": _decimal(body, text), "skipinitialspace": padded}
+            options |= _OLDER_PANDAS
+        cells = _read_cells(path, separator, body[0].number, options, direct=plain and request.numeric)
+        return _without_empty_cells(cells, len(names) or max(len(line.fields) for line in body), bool(names))
+
+    return Table(names or _numbered(body, request), bool(names), load)
 
 
 def _split_fields(sample: list[str], markers: set[str], *, spaces: bool) -> tuple[str, list[_Line]]:
@@ -83,12 +83,12 @@ def _split_fields(sample: list[str], markers: set[str], *, spaces: bool) -> tupl
 def _lines(sample: list[str], separator: str) -> list[_Line]:
     """Return the lines that are not empty, without their trailing empty fields."""
     lines = []
-    for number, record in enumerate(csv.reader(sample, delimiter=separator, skipinitialspace=True), start=1):
-        fields = [field.strip() for field in record]
+    for at, record in enumerate(csv.reader(sample, delimiter=separator, skipinitialspace=True), start=1):
+        fields = list(map(str.strip, record))
         while fields and not fields[-1]:
             fields.pop()
         if fields:
-            lines.append(_Line(number, fields))
+            lines.append(_Line(at, fields))
     return lines
 
 
@@ -134,26 +134,29 @@ def _is_header(first: _Line, rest: list[_Line], markers: set[str], request: Requ
     return is_header(first.fields, [line.fields for line in rest])
 
 
-def _starts_with_row_names(body: list[_Line]) -> bool:
-    """R's write.table has no name in the header for its column of row numbers."""
-    numbers = {line.fields[0] for line in body if WHOLE.fullmatch(line.fields[0])}
-    return len(numbers) == len(body) > 5
-
-
 def _numbered(body: list[_Line], request: Request) -> list[str]:
     """Number the columns from 1; or from 0, as pandas does, where the user's numbers make sense only so."""
     width = max(len(line.fields) for line in body)
-    from_zero = "0" in (request.key, *request.named)
-    if request.key == str(width - 1) and str(width) not in request.named and width > 1:
-        from_zero |= _likeness_to_labels(body, width - 1) > _likeness_to_labels(body, width - 2)
-    return [str(at if from_zero else at + 1) for at in range(width)]
+    named = (request.key, *request.named)
+    start = 0 if "0" in named else request.first_number
+    if start is None and request.key == str(width - 1) and str(width) not in named:
+        before, last = (_likeness_to_labels(body, at) for at in (width - 2, width - 1))
+        if last > before:
+            start = 0
+        elif last[1] and not before[0]:
+            raise InputError(
+                f'its columns count from 1, and the last may hold classes too; write labels = "{width}" for that one,'
+                f" or list it in features or ignore if column {width - 1} holds the classes"
+            )
+    return [str(at if start == 0 else at + 1) for at in range(width)]
 
 
-def _likeness_to_labels(body: list[_Line], at: int) -> tuple[bool, bool]:
-    """Rank a column: text, then whole numbers, then fractions."""
-    fields = [line.fields[at] for line in body if at < len(line.fields)]
-    numbers = [float(field.replace(",", ".")) for field in fields if NUMBER.fullmatch(field)]
-    return not numbers, all(map(float.is_integer, numbers))
+def _likeness_to_labels(body: list[_Line], at: int) -> tuple[bool, bool, bool]:
+    """Rank a column: text, then a few whole numbers, then many, then fractions."""
+    values = np.array([number(line.fields[at]) for line in body if at < len(line.fields)])
+    values = np.unique(values[~np.isnan(values)])
+    whole = bool((values == values.round()).all())
+    return not len(values), whole, whole and len(values) <= _FEW_CLASSES
 
 
 def _decimal(body: list[_Line], text: Collection[int]) -> str:
@@ -162,49 +165,39 @@ def _decimal(body: list[_Line], text: Collection[int]) -> str:
     return "," if any(NUMBER.fullmatch(field) and not _THOUSANDS.fullmatch(field) for field in fields) else "."
 
 
-def _load(path: Path, layout: _Layout, numeric: bool, text: Collection[int]) -> pd.DataFrame:
-    parser: dict[str, object] = {"dtype": str, "engine": "python"}  # which is strict about quotes
-    if numeric:
-        parser = {"dtype": dict.fromkeys(text, str), "decimal": _decimal(layout.body, text), **_OLDER_PANDAS}
-    start = layout.body[0].number
+def _read_cells(path: Path, separator: str, start: int, options: dict[str, object], *, direct: bool) -> pd.DataFrame:
+    """Read from line `start` on. Only a path can be read in parallel, so UTF-8 with line feeds goes `direct`."""
     with open_text(path) as file, warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         try:
             cells = pd.read_csv(
-                path.absolute() if numeric and layout.plain else file,
-                sep=r"\s+" if layout.separator == " " else layout.separator,
+                path.absolute() if direct else file,
+                sep=r"\s+" if separator == " " else separator,
                 header=None,
                 skiprows=start - 1,
-                skipinitialspace=layout.padded or not numeric,
                 skip_blank_lines=False,
                 keep_default_na=False,
                 na_values=[""],
-                **parser,
+                **options,
             )
-            if numeric and _spans_lines(cells):
-                _check_quotes(path, layout.separator)
+            if _spans_lines(cells):  # pandas lets a stray quote swallow the rows up to the next one
+                file.seek(0)
+                deque(csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True), maxlen=0)
         except (pd.errors.ParserError, csv.Error) as error:
             cause = str(error).split("C error: ")[-1].strip()
             raise InputError(f"has rows of unequal length or a stray quote ({cause})") from error
     cells.index = pd.RangeIndex(start, start + len(cells), name="line")
-    return _without_empty_cells(cells, layout)
+    return cells
 
 
 def _spans_lines(cells: pd.DataFrame) -> bool:
-    texts = cells.select_dtypes(exclude=["number", "bool"])
-    return any(column.astype(str).str.contains("\n", regex=False).any() for _, column in texts.items())
+    texts = (cells[at] for at, dtype in cells.dtypes.items() if dtype.kind == "O")
+    return any(column.astype(str).str.contains("\n", regex=False).any() for column in texts)
 
 
-def _check_quotes(path: Path, separator: str) -> None:
-    """The C parser lets a stray quote swallow the rows up to the next one, where a strict reader stops."""
-    with open_text(path) as file:
-        deque(csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True), maxlen=0)
-
-
-def _without_empty_cells(cells: pd.DataFrame, layout: _Layout) -> pd.DataFrame:
+def _without_empty_cells(cells: pd.DataFrame, width: int, has_header: bool) -> pd.DataFrame:
     """Drop empty rows, and the columns that separators at the ends of lines make."""
-    width = layout.names or max(len(line.fields) for line in layout.body)
     if cells.shape[1] < width or cells.iloc[:, width:].notna().any(axis=None):
-        if not layout.names:
+        if not has_header:
             raise InputError("has rows of unequal length")
         raise InputError(
             f"the header has {width} names, but line {cells.index[0]} has {cells.shape[1]} fields"
@@ -214,4 +207,4 @@ def _without_empty_cells(cells: pd.DataFrame, layout: _Layout) -> pd.DataFrame:
         cells = cells.dropna(how="all").infer_objects()
     if cells.empty:
         raise InputError("has no rows")
-    return cells.iloc[:, :width]
+    return cells if cells.shape[1] == width else cells.iloc[:, :width]

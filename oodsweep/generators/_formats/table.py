@@ -21,6 +21,8 @@ class Request:
     header: bool | None = None
     expected: tuple[str, ...] = ()
     """The features' names in the training file."""
+    first_number: int | None = None
+    """What columns without a header count from, if the training file has settled that."""
 
 
 @dataclass(frozen=True)
@@ -52,5 +54,7 @@ class Table:
         if found is not None:
             return found
         if not self.has_header:
-            raise InputError(f"has no column {name!r}: with no header, its columns are numbered 1 to {len(self.names)}")
+            raise InputError(
+                f"has no column {name!r}: with no header, they are numbered {self.names[0]} to {self.names[-1]}"
+            )
         raise unknown_name("column", name, [name.casefold() for name in self.names if name])

@@ -1,7 +1,6 @@
 """Columns of numbers that may be classes or row numbers. Scored as features, those tell known from unknown rows."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -10,10 +9,13 @@ import pandas as pd
 from oodsweep.errors import InputError
 
 _INDEX_NAME = re.compile(r"|#|unnamed: \d+(\.\d+)*|\.\.\.\d+|row[._]?names?|__index_level_\d+__", re.IGNORECASE)
-_ID_NAME = re.compile(r"(.* )?(id|idx|index)|level \d|row( num(ber)?| no)?")
-_WEAK_ID_NAME = re.compile(r"x( \d+)?|v 1|no|nr|n|key|obs|case|sample|(.* )?(num|number)")
-_CLASS_NAME = re.compile(r"(.* )?(class(es)?|labels?|targets?)( id| idx| index| code| \d)?|y")
-_WEAK_CLASS_NAME = re.compile(r"(.* )?(type|category|group|outcome|outlier|anomaly|species|cluster|digit|diagnosis)")
+_ID_NAME = re.compile(r"(.* )?id|idx|index|level \d|row (num(ber)?|no)")
+_WEAK_ID_NAME = re.compile(r"x( \d+)?|v 1|no|nr|row|key|obs|case|sample|(.* )?(idx|index|num|number)")
+_LABELS_NAME = re.compile(r"(class(es)?|(.* )?(labels?|targets?))( id| idx| index| code| \d)?")
+_CLASS_NAME = re.compile(
+    r"y|(.* )?(class( id| idx)?|type|category|group|outcome|outlier|anomaly|species|cluster|digit|diagnosis)"
+)
+_DEFAULT_NAME = re.compile(r"V?\d+")  # ours, pandas' and R's, for a file without a header
 _SHORTEST_COUNT = 6  # fewer rows may count up by chance
 _FEWEST_TO_COMPARE = 20  # fewer rows may pair up with the labels by chance
 _FEW_CLASSES = 12
@@ -31,7 +33,7 @@ def words(name: str) -> str:
 
 def is_class_name(name: str) -> bool:
     """Say whether columns of classes are often called so."""
-    return bool(_CLASS_NAME.fullmatch(words(name)) or _WEAK_CLASS_NAME.fullmatch(words(name)))
+    return bool(_LABELS_NAME.fullmatch(words(name)) or _CLASS_NAME.fullmatch(words(name)))
 
 
 def is_saved_index(name: str, column: pd.Series, *, labelled: bool) -> bool:
@@ -61,7 +63,7 @@ def refuse_doubtful(
             raise InputError(f"column {_quoted(name)} is an index by the look of it, not a feature; {_advice(name)}")
     if labels is not None:
         for name, values in whole.items():
-            if (_CLASS_NAME.fullmatch(words(name)) and _repeats(values)) or _recodes(values, labels):
+            if _is_more_labels(name, values, labels):
                 raise InputError(f"column {_quoted(name)} looks like more labels, not a feature; {_advice(name)}")
     if may_hold_labels:
         refuse_class_names(whole)
@@ -77,15 +79,28 @@ def refuse_class_names(names: Iterable[str]) -> None:
             raise _classes_error(name)
 
 
+def refuse_class_column(rows: np.ndarray) -> None:
+    """Stop at a table that was saved as one array: it has its classes at an end, beside none but fractions."""
+    if rows.ndim != 2 or rows.shape[1] == 1:
+        return
+    first = rows[:_SAMPLED_ROWS]
+    whole = np.flatnonzero((first == first.round()).all(axis=0)).tolist()
+    for place, at in {"first": 0, "last": rows.shape[1] - 1}.items():
+        if whole == [at] and _may_be_classes(rows[:, at]):
+            raise InputError(
+                f"its {place} column ({at}, counting from 0) may hold classes; if it does, save it as an array"
+                " of its own and name that in labels, and else write labels = false"
+            )
+
+
 def _classes_error(name: str) -> InputError:
-    """Build the question about a column that may hold the classes."""
     return InputError(
         f'column {_quoted(name)} may hold classes; write labels = "{name}" if it does,'
         " or labels = false if the file has none"
     )
 
 
-def may_be_classes(values: np.ndarray) -> bool:
+def _may_be_classes(values: np.ndarray) -> bool:
     """Say whether a column holds whole numbers that repeat: a few, or most of those from 0 or 1 up."""
     if not (_is_whole(values) and _repeats(values)):
         return False
@@ -116,7 +131,7 @@ def _is_row_number(name: str, values: np.ndarray, by_name_only: bool) -> bool:
         return len(values) < _FEWEST_TO_COMPARE or np.mean(values == 0) < 0.25  # else it counts the word "index"
     if len(values) < _SHORTEST_COUNT:
         return False
-    if any(len(np.unique(part)) < len(part) for part in (values[:_SAMPLED_ROWS], values)):
+    if any(len(set(part.tolist())) < len(part) for part in (values[:_SAMPLED_ROWS], values)):
         return False
     if _WEAK_ID_NAME.fullmatch(words(name)):
         return True
@@ -125,27 +140,36 @@ def _is_row_number(name: str, values: np.ndarray, by_name_only: bool) -> bool:
     return not by_name_only and (span == len(values) or len(values) ** 2 / (2 * span) > 10)
 
 
-def _recodes(values: np.ndarray, labels: np.ndarray) -> bool:
-    """Say whether a column has one value for each class."""
+def _is_more_labels(name: str, values: np.ndarray, labels: np.ndarray) -> bool:
+    """Say whether a column is called labels, or recodes them. One named like classes may also merge or split them."""
+    if _LABELS_NAME.fullmatch(words(name)) and _repeats(values):
+        return True
     if len(values) < _FEWEST_TO_COMPARE:
         return False
+    if is_class_name(name) and values.min() == values.max():  # as in a training file of normal rows
+        return True
+    agree = any if is_class_name(name) else all
     for rows in (slice(None, None, max(1, len(values) // _SAMPLED_ROWS)), slice(None)):
-        ours, theirs = values[rows].tolist(), labels[rows].tolist()
+        ours = values[rows].tolist()
+        theirs = labels[rows].tolist()
         pairs = len(set(zip(ours, theirs, strict=True)))
-        if not pairs == len(set(ours)) == len(set(theirs)):
+        if not agree(pairs == len(set(side)) for side in (ours, theirs)):
             return False
-    return 1 < pairs <= len(values) / 2
+    return len(set(ours)) > 1 and len(set(theirs)) > 1 and pairs <= len(values) / 2
 
 
 def _unnamed_classes(columns: Mapping[str, np.ndarray], whole: Mapping[str, np.ndarray]) -> list[str]:
-    """List the columns that stand where classes usually do: last, first, or as the only whole numbers."""
+    """List the class-like columns that stand where classes do: last, first, or as the only whole numbers.
+
+    One with a name of its own counts only if no other is class-like too, as pixels, counts and flags are.
+    """
     names = list(columns)
-    places = [names[-1], names[0], *(whole if len(whole) == 1 else ())]
-    stems = Counter(name.rstrip("0123456789") for name in whole)
+    places = [names[-1], names[0]]
+    if len(whole) == 1:  # zeros under a name such as f17 are a network's dead unit
+        places += [name for name, values in whole.items() if values.any() or not name[-1:].isdigit()]
+    suspects = [name for name in places if name in whole and _may_be_classes(whole[name])]
 
-    def is_one_of_many(name: str) -> bool:
-        """Such as pixel783 among pixels."""
-        stem = name.rstrip("0123456789")
-        return stem not in ("", "V") and stem != name and stems[stem] > 1
+    def stands_out(name: str) -> bool:
+        return not any(_may_be_classes(values) for other, values in whole.items() if other != name)
 
-    return [name for name in places if name in whole and may_be_classes(whole[name]) and not is_one_of_many(name)]
+    return [name for name in suspects if _DEFAULT_NAME.fullmatch(name) or stands_out(name)]

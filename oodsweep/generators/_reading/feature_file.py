@@ -123,6 +123,8 @@ class Features:
         Whether it learnt from these very rows and their labels.
     has_header : bool or None
         None if the file is no table.
+    first_number : int or None
+        What its columns count from, if it is a table without a header.
     label_name : str or None
         The key or the column that the labels were taken from.
     left_out : tuple of str
@@ -136,6 +138,7 @@ class Features:
     fitted_classes: tuple[str, ...] = ()
     trained_on: bool = False
     has_header: bool | None = None
+    first_number: int | None = None
     label_name: str | None = None
     left_out: tuple[str, ...] = ()
 

@@ -15,6 +15,7 @@ SPACE_KEY = "feature_space"
 FITTED_KEY = "fitted_classes"
 TRAINED_KEY = "trained_on"
 _SAMPLED_ROWS = 100
+_SMALLEST_IMAGE = 8
 
 
 def read_feature_arrays(file: FeatureFile, like: Features | None, gather: Gather) -> Features:
@@ -25,15 +26,16 @@ def read_feature_arrays(file: FeatureFile, like: Features | None, gather: Gather
         archive = open_archive(file.path)
         record = {key: load_array(archive, key) for key in (SPACE_KEY, FITTED_KEY, TRAINED_KEY) if key in archive}
         key = str(file.features) if file.features else find_features(_without(archive, *record, file.labels))
-        rows = feature_rows(load_array(archive, key), gather)
+        stored = load_array(archive, key)
+        rows = feature_rows(stored, gather)
         if not record:
-            _refuse_images(rows)
+            _refuse_images(rows, stored.dtype)
         label_name = file.label_key
         if file.labels is None:
             label_name = find_labels(_without(archive, *record, key), len(rows))
         labels = None if label_name is None else checked_labels(load_array(archive, label_name), len(rows))
         if labels is None and file.labels is None and not like and not record:
-            _ask_about_last_column(rows)
+            doubts.refuse_class_column(rows)
     if file.labels_path:
         labels = read_label_file(file, len(rows), {})
     return Features(
@@ -50,24 +52,14 @@ def _without(archive: Archive, *keys: object) -> Archive:
     return {key: array for key, array in archive.items() if key not in keys}
 
 
-def _refuse_images(rows: np.ndarray) -> None:
-    """Pixels have the shape of sampled features, but those are never all whole numbers."""
+def _refuse_images(rows: np.ndarray, stored_type: np.dtype) -> None:
+    """Images have the shape of sampled features, but are bytes, or squares of whole numbers."""
+    if rows.ndim != 3 or rows.shape[2] == 1:
+        return
     first = rows[:_SAMPLED_ROWS]
-    if rows.ndim == 3 and rows.shape[2] > 1 and (first == np.round(first)).all():
+    is_square = rows.shape[1] == rows.shape[2] >= _SMALLEST_IMAGE
+    if stored_type == np.uint8 or (is_square and (first == np.round(first)).all()):
         raise InputError(
             f"holds whole numbers of shape {rows.shape}, which look like images and not like (rows, features, samples);"
             " save them with .reshape(len(x), -1)"
-        )
-
-
-def _ask_about_last_column(rows: np.ndarray) -> None:
-    """A table that was saved as one array has its classes there, as whole numbers beside none but fractions."""
-    if rows.ndim != 2 or rows.shape[1] == 1:
-        return
-    first = rows[:_SAMPLED_ROWS]
-    whole = (first == np.round(first)).all(axis=0)
-    if whole[-1] and not whole[:-1].any() and doubts.may_be_classes(rows[:, -1]):
-        raise InputError(
-            f"its last column ({rows.shape[1] - 1}, counting from 0) may hold classes; if it does, save it as an array"
-            " of its own and name that in labels, and else write labels = false"
         )

@@ -14,7 +14,7 @@ from oodsweep.generators._formats.tables import open_table
 from oodsweep.generators._reading import doubts
 from oodsweep.generators._reading.feature_file import FeatureFile, Features
 from oodsweep.generators._reading.label_files import read_label_file
-from oodsweep.generators._reading.roles import Roles, assign_roles, request
+from oodsweep.generators._reading.roles import assign_roles, request
 from oodsweep.generators.class_labels import label_array
 
 _SEPARATED_DIGITS = r"\s*[+-]?[\d.,'\s\xa0]+([eE][+-]?\d+)?"
@@ -27,14 +27,15 @@ def read_feature_table(file: FeatureFile, like: Features | None, gather: Gather)
     with naming_file(file.path):
         table = open_table(file.path, request(file, like))
         roles = assign_roles(table, file, like)
-        cells = table.load([] if roles.label is None else [roles.label])
+        frame = table.load([] if roles.label is None else [roles.label])
+        cells = dict(frame.items())  # pandas makes a new Series for each look-up
         labels = None if roles.label is None else _label_column(cells[roles.label])
         labelled = labels is not None or file.labels_path is not None
         chosen = roles.features if file.feature_names else _feature_columns(table, cells, roles.features, labelled)
         others = sorted(set(cells) - {roles.label, *chosen})
         left_out = {table.names[at]: cells[at] for at in others if cells[at].notna().any()}
     if file.labels_path:
-        labels = read_label_file(file, len(cells), left_out, zero_is_name=table.has_header and "0" in table.names)
+        labels = read_label_file(file, len(frame), left_out, zero_is_name=table.has_header and "0" in table.names)
     with naming_file(file.path):
         if len(chosen) == 1 and _holds_lists(cells[chosen[0]]):
             rows = _stack_lists(cells[chosen[0]], table.names[chosen[0]])
@@ -46,12 +47,18 @@ def read_feature_table(file: FeatureFile, like: Features | None, gather: Gather)
             names = _spelled(list(columns)) if table.has_header else None
             if not file.features:
                 _ask_about(columns, names, labels, file, like)
-                _ask_about_numbering(table, cells, roles, like)
             rows = gather(_as_rows(list(columns.values())))
     if file.features and like and names and like.columns and set(names) != set(like.columns):
         names = None  # the user has chosen them, so they pair with the training file's by position
-    label_name = None if roles.label is None else table.names[roles.label]
-    return Features(rows, labels, names, has_header=table.has_header, label_name=label_name, left_out=tuple(left_out))
+    return Features(
+        rows,
+        labels,
+        names,
+        has_header=table.has_header,
+        first_number=None if table.has_header else int(table.names[0]),
+        label_name=None if roles.label is None else table.names[roles.label],
+        left_out=tuple(left_out),
+    )
 
 
 def _label_column(column: pd.Series) -> np.ndarray | None:
@@ -63,10 +70,9 @@ def _label_column(column: pd.Series) -> np.ndarray | None:
     return labels
 
 
-def _feature_columns(table: Table, cells: pd.DataFrame, free: list[int], labelled: bool) -> list[int]:
+def _feature_columns(table: Table, cells: dict[int, pd.Series], free: list[int], labelled: bool) -> list[int]:
     """Choose the one column of lists if there is one, and else all but a saved index."""
-    types = cells.dtypes.tolist()
-    lists = [at for at in free if types[at].kind == "O" and _holds_lists(cells[at])]
+    lists = [at for at in free if cells[at].dtype.kind == "O" and _holds_lists(cells[at])]
     if len(lists) > 1:
         names = [table.names[at] for at in lists]
         raise InputError(f'has several columns of lists ({", ".join(names)}); name one, as in features = "{names[0]}"')
@@ -85,7 +91,7 @@ def _stack_lists(column: pd.Series, name: str) -> np.ndarray:
     return feature_rows(np.stack(arrays))
 
 
-def _numbers(table: Table, cells: pd.DataFrame, chosen: list[int], labelled: bool) -> dict[str, np.ndarray]:
+def _numbers(table: Table, cells: dict[int, pd.Series], chosen: list[int], labelled: bool) -> dict[str, np.ndarray]:
     if not chosen:
         raise InputError("has no feature columns")
     columns = {}
@@ -95,7 +101,7 @@ def _numbers(table: Table, cells: pd.DataFrame, chosen: list[int], labelled: boo
         place = f"column {name!r}" if table.has_header else f"column {name}"
         if name in columns:
             raise InputError(f"has more than one column named {name!r}")
-        if not pd.api.types.is_numeric_dtype(column) or pd.api.types.is_complex_dtype(column):
+        if column.dtype.kind not in "fiub":
             raise _text_error(column, name, place, labelled=labelled, has_header=table.has_header)
         values = column.to_numpy()
         if values.dtype == object:  # a nullable type with gaps
@@ -113,7 +119,7 @@ def _text_error(column: pd.Series, name: str, place: str, *, labelled: bool, has
     bad = pd.to_numeric(text.str.replace(",", "."), errors="coerce").isna()
     advice = f'mend it, or leave the column out with ignore = ["{name}"]'
     if text.str.fullmatch(_SEPARATED_DIGITS).all():
-        bad = text.str.contains(r"[.,'\s\xa0]")
+        bad = bad if bad.any() else text.str.contains(r"[.,'\s\xa0]")
         advice = "save numbers with one decimal mark and no thousands separators"
     elif bad.mean() > 0.5:
         advice = f'leave it out with ignore = ["{name}"]'
@@ -141,18 +147,6 @@ def _ask_about(
         return  # the training file has settled them
     fits = like is not None and len(columns) == like.rows.shape[1]
     doubts.refuse_doubtful(columns, labels, may_hold_labels=labels is None and file.labels is None, by_name_only=fits)
-
-
-def _ask_about_numbering(table: Table, cells: pd.DataFrame, roles: Roles, like: Features | None) -> None:
-    """Someone who counts from 0 means the last column by the number of the one before it."""
-    last = len(table.names) - 1
-    if table.has_header or like or table.names[0] == "0" or roles.label != last - 1 or last not in roles.features:
-        return
-    if doubts.may_be_classes(cells[last].to_numpy()):
-        raise InputError(
-            f'its columns count from 1, and the last may hold classes too; write labels = "{last + 1}" for that one,'
-            f" or features = true if column {last} holds the classes"
-        )
 
 
 def _float_type(column: np.ndarray) -> np.dtype:

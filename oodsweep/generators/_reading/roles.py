@@ -24,7 +24,9 @@ def request(file: FeatureFile, like: Features | None) -> Request:
         key = like.label_name or key
         named += tuple(filter(None, like.left_out))
         expected = like.columns or ()
-    return Request(numeric=True, key=file.label_key or key, named=named, header=file.header, expected=expected)
+    key = file.label_key or key
+    first_number = like.first_number if like and key == like.label_name else None
+    return Request(True, key, named, file.header, expected, first_number)
 
 
 def assign_roles(table: Table, file: FeatureFile, like: Features | None) -> Roles:
