@@ -7,8 +7,9 @@ from types import FrameType
 
 from oodsweep.plugins.installed import is_installed_file
 
-# What these read is not data: modules, an installed package's settings, and source lines for tracebacks.
-_MACHINERY = ("importlib.metadata", "importlib_metadata", "inspect", "linecache", "numba", "pkg_resources", "tempfile")
+# What these read is not data: modules, an installed package's settings, logs, and source lines for tracebacks.
+_MACHINERY: tuple[str, ...] = ("importlib.metadata", "importlib_metadata", "inspect", "linecache", "logging.handlers")
+_MACHINERY += ("numba", "pkg_resources", "tempfile")
 # These open a file each time that they are asked for it.
 _PLAIN_READERS = sys.stdlib_module_names | {"numpy", "pandas", "pyarrow", "scipy", "sklearn", "torch", "xarray", "zarr"}
 _PLAIN_READERS |= {"PIL", "imageio", "joblib", "skimage", "torchvision", "yaml"}

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
 from types import CellType, CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 import numpy as np
@@ -22,6 +22,7 @@ PLAIN = (type(None), type(...), type(NotImplemented), bool, int, float, complex,
 _BOOKKEEPING = {"__doc__", "__module__", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
 _BOOKKEEPING |= {"__annotations__", "__annotate__", "__annotate_func__", "__annotations_cache__", "__classdictcell__"}
 _BOOKKEEPING |= {"__dataclass_fields__", "__dataclass_params__", "__static_attributes__", "__warningregistry__"}
+_ONE_IN_EACH_PROCESS = (("numpy.random.mtrand", "_rand"), ("random", "_inst"), ("os", "environ"))
 _GLOBAL_LOADS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 _LASTING_STORES = {"STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR"}
 _MADE_AT_RUN_TIME = 1 << 9  # Py_TPFLAGS_HEAPTYPE
@@ -77,7 +78,7 @@ class Fingerprint:
         if kind is tuple:
             return ["tuple", *map(self._describe, item)]
         if kind is frozenset:
-            return ["frozenset", *sorted(digest(self._describe(element)) for element in item)]
+            return ["frozenset", *sorted(map(self._element, item))]
         if id(item) in self._seen:
             return f"object {self._seen[id(item)][0]}"
         self._seen[id(item)] = (len(self._seen), item)  # holding it keeps its id from being used again
@@ -92,8 +93,19 @@ class Fingerprint:
             return ["cached", self._describe(item.__wrapped__)]
         return self._instance(item)
 
+    def _element(self, item: Any) -> str:
+        """Digest an element of a set, without reference to those before it: their order differs between processes."""
+        count = len(self._seen)
+        found = digest(self._describe(item))
+        while len(self._seen) > count:
+            self._seen.popitem()
+        return found
+
     def _instance(self, item: Any) -> Any:
         kind = type(item)
+        place = place_in_process(item)
+        if place is not None:
+            return ["the process's", *place]
         parts = _parts(item)
         if isinstance(parts, str):  # it is pickled by name, as a ufunc is
             self._is_library(getattr(item, "__module__", None) or kind.__module__)
@@ -182,6 +194,22 @@ def is_importable(item: Any) -> bool:
     return found is item
 
 
+def place_in_process(item: object) -> tuple[str, str] | None:
+    """Return the module and the name of an object of which each process has its own, or None for any other.
+
+    `scipy.stats.norm` holds NumPy's global stream. A copy of that would be new in each run, and deaf to `seed`.
+
+    Parameters
+    ----------
+    item : object
+        Anything.
+    """
+    for module, name in _ONE_IN_EACH_PROCESS:
+        if getattr(sys.modules.get(module), name, ...) is item:
+            return module, name
+    return None
+
+
 def plain_attributes(function: FunctionType) -> dict[str, Any]:
     """Return the settings that may have been put on an installed package's function, such as `score.sign = -1`.
 
@@ -215,6 +243,10 @@ def _parts(item: Any) -> tuple[Any, ...] | str:
     if torch and isinstance(item, torch.Tensor) and not item.is_quantized:  # its pickle holds a memory address
         numbers = item.detach().to_dense().resolve_conj().cpu().contiguous().reshape(-1).view(torch.uint8)
         return (str(item.dtype), str(item.device), tuple(item.shape), item.requires_grad, numbers.numpy(), vars(item))
+    if kind is TypeVar:  # its pickle holds a random id
+        return (item.__name__,)
+    if kind.__module__.startswith("scipy.spatial.") and kind.__name__.endswith("KDTree"):  # and its, addresses
+        return (item.data, item.indices, item.leafsize, item.boxsize)
     if isinstance(item, functools.cached_property):
         return (item.func,)
     if kind.__module__.startswith("numba.") and hasattr(item, "__wrapped__"):  # its pickle holds a random id

@@ -1,6 +1,8 @@
 """Turning what a study names, a label or an object, into a plug-in."""
 
+import functools
 import inspect
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -76,7 +78,7 @@ def _is_model(target: Any) -> bool:
 def _from_object(given: Any, base: Path) -> tuple[str, Plugin]:
     named = given if inspect.isclass(given) or inspect.isfunction(given) else type(given)
     name = named.__name__
-    text = name if named is given else _describe_instance(given)
+    text = _describe(given)
     try:
         found = Fingerprint(given)
         pickled = pickle_by_value(given, found.own_modules.values())
@@ -100,13 +102,23 @@ def _from_object(given: Any, base: Path) -> tuple[str, Plugin]:
     return text, plugin
 
 
-def _describe_instance(given: object) -> str:
-    text = " ".join(repr(given).split())
-    if " at 0x" not in text:
-        return text
-    attributes = getattr(given, "__dict__", {})
-    plain = {name: value for name, value in attributes.items() if isinstance(value, int | float | str | None)}
-    return str(Label(type(given).__name__, plain))
+def _describe(given: Any) -> str:
+    """Label an object, with no memory address: a second run has to give it the same label."""
+    if inspect.isclass(given) or inspect.isfunction(given):
+        return given.__name__
+    if inspect.ismethod(given):
+        return f"{_describe(given.__self__)}.{given.__name__}"
+    if isinstance(given, functools.partial):
+        return _with_plain_values(_describe(given.func), given.keywords)
+    if type(given).__repr__ is object.__repr__:
+        return _with_plain_values(type(given).__name__, getattr(given, "__dict__", {}))
+    text = re.sub(r"<function (?:\S+\.)?(\S+) at 0x\w+>", r"\1", " ".join(repr(given).split()))
+    return re.sub(r" at 0x\w+", "", text)
+
+
+def _with_plain_values(name: str, values: dict[str, Any]) -> str:
+    plain = {key: value for key, value in values.items() if isinstance(value, int | float | str | None)}
+    return str(Label(name, plain))
 
 
 def _source_of(named: Any) -> dict[str, str]:

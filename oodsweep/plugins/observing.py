@@ -4,20 +4,22 @@ An audit hook cannot be removed, so ours is added when a plug-in first runs, and
 """
 
 import importlib.util
+import multiprocessing
 import os
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, wraps
+from multiprocessing.reduction import DupFd
 from pathlib import Path
 from typing import Any
 
 from oodsweep.plugins.callers import Caller, find_caller, is_inner_step, module_name, outer_frames
-from oodsweep.plugins.dependencies import absolute
-from oodsweep.plugins.forks import Use
+from oodsweep.plugins.children import Use, reports
+from oodsweep.plugins.dependencies import Naming, absolute
 from oodsweep.plugins.installed import is_installed_file
-from oodsweep.plugins.watch import Watch
+from oodsweep.plugins.watch import Setting, Watch
 
 BACKGROUND_WATCH = "__oodsweep_watch__"
 """The builtin of users' modules that holds the watch for the threads that they start."""
@@ -77,6 +79,20 @@ def stop(watch: Watch, outer: Watch | None) -> None:
             os.stat = _real_stat
 
 
+def hear_children() -> None:
+    """Pass on what child processes have reported. A pool may serve several plug-ins, so each running watch gets it."""
+    with _switch, unobserved():
+        uses = reports.collect()
+        for watch in _running:
+            watch.of_children += uses
+
+
+def retire_children() -> None:
+    """End the processes that an earlier run has left for later use, unless a call may be using them."""
+    if not _running:
+        reports.retire_pool()
+
+
 @contextmanager
 def unobserved() -> Iterator[None]:
     """Keep oodsweep's own use of files on this thread from being reported."""
@@ -95,12 +111,32 @@ def _add_hook() -> None:
             supporting.add(_stat)
     sys.addaudithook(_hear)
     os.register_at_fork(before=_prepare_fork)
+    # Each new process gets a copy of these settings.
+    multiprocessing.current_process()._config["oodsweep"] = _Invitation()  # type: ignore[attr-defined]
 
 
 def _prepare_fork() -> None:
     if _thread.watch is not None:
         with unobserved():
-            _thread.watch.setting.forks.prepare()
+            reports.open()
+
+
+class _Invitation:
+    """Has a spawned process observe itself, as a forked one does. `multiprocessing` unpickles it there."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        watches = _listening_watches()
+        if not watches:
+            return tuple, ()
+        watch = watches[0]
+        with unobserved():
+            return _observe_for_parent, (DupFd(reports.open()), watch.setting.naming, watch.spelled)
+
+
+def _observe_for_parent(descriptor: Any, naming: Naming, spelled: frozenset[str]) -> _Invitation:
+    reports.join(descriptor.detach())
+    start(Watch(Setting(naming, spelled, on_unpickling=lambda module: None)))
+    return _Invitation()  # for its own children
 
 
 @wraps(_real_stat, assigned=("__name__", "__doc__"))
@@ -113,7 +149,7 @@ def _stat(path: Any, **options: Any) -> os.stat_result:
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     if event not in _EVENTS or _thread.is_busy:
         return
-    watches = [_thread.watch] if _thread.watch else _watches_of_helper_thread()
+    watches = _listening_watches()
     if not watches:
         return
     with unobserved():
@@ -127,7 +163,10 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
                 _report(watch, event, os.fsdecode(arguments[0] or "."), arguments)
 
 
-def _watches_of_helper_thread() -> list[Watch]:
+def _listening_watches() -> list[Watch]:
+    """Return this thread's watch or, in a helper thread, those of the code that it may be working for."""
+    if _thread.watch is not None:
+        return [_thread.watch]
     if threading.get_ident() == threading.main_thread().ident:
         return []
     for frame in outer_frames():
@@ -149,18 +188,19 @@ def _report(watch: Watch, event: str, path: str, arguments: tuple[Any, ...]) -> 
     elif event in _FOLDER_EVENTS:
         watch.make_folder(path, is_temporary=event == "tempfile.mkdtemp")
     else:
+        if event == "open" and path.endswith(".pyc"):
+            _refuse_bytecode(path)
         caller = find_caller()
         if caller is not Caller.MACHINERY:
             names = _report_reading(watch, event, path, arguments)
         if caller is Caller.LIBRARY:
             watch.through_libraries.update(names)
-    if watch.setting.forks.is_in_child and (names or is_written):
-        watch.setting.forks.tell(Use(absolute(path), {name: watch.digests[name] for name in names}, is_written))
+    if reports.is_in_child and (names or is_written):
+        reports.tell(Use(absolute(path), {name: watch.digests[name] for name in names}, is_written))
 
 
 def _report_reading(watch: Watch, event: str, path: str, arguments: tuple[Any, ...]) -> list[str]:
     if event == "open":
-        _refuse_bytecode(path)
         return watch.read_or_write(path) if arguments[2] & os.O_RDWR else watch.read(path)
     if event == "glob.glob/2":
         return watch.search(*_split_pattern(Path(os.fsdecode(arguments[2] or ""), path)))
@@ -175,7 +215,7 @@ def _refuse_bytecode(path: str) -> None:
     """Send a loader to the user's source: bytecode counts as current after an edit in the same second."""
     with suppress(ValueError):
         source = importlib.util.source_from_cache(path)
-        if path.endswith(".pyc") and not is_installed_file(source) and Path(source).exists():
+        if not is_installed_file(source) and Path(source).exists():
             raise FileNotFoundError(path)
 
 

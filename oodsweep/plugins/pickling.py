@@ -9,7 +9,7 @@ from typing import Any
 
 import cloudpickle
 
-from oodsweep.plugins.fingerprints import CachedFunction, is_importable, plain_attributes
+from oodsweep.plugins.fingerprints import CachedFunction, is_importable, place_in_process, plain_attributes
 from oodsweep.plugins.installed import is_installed_file
 
 _TRACKING_ID = 4  # its place among the arguments of cloudpickle's `_make_skeleton_class`
@@ -42,6 +42,9 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, item: Any) -> Any:
         if isinstance(item, CachedFunction) and _is_users(item.__wrapped__):
             return _cached, (item.__wrapped__, item.cache_parameters())
+        place = place_in_process(item)
+        if place is not None:
+            return _imported, place
         reduced = super().reducer_override(item)
         if reduced is NotImplemented:
             if isinstance(item, FunctionType) and plain_attributes(item) and is_importable(item):
@@ -62,7 +65,11 @@ def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     return functools.lru_cache(**options)(function)
 
 
+def _imported(module: str, name: str) -> Any:
+    return functools.reduce(getattr, name.split("."), importlib.import_module(module))
+
+
 def _with_attributes(module: str, name: str, attributes: dict[str, Any]) -> Any:
-    function = functools.reduce(getattr, name.split("."), importlib.import_module(module))
+    function = _imported(module, name)
     vars(function).update(attributes)
     return function

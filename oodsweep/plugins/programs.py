@@ -202,7 +202,11 @@ def _start(source: str, base: Path) -> Code:
         name = file.stem.replace(".", "_")
         if name in sys.stdlib_module_names or name.startswith("__"):
             name = f"plugin_{name}"
-        code = replace(bare_code(str(file), base, file.parent), entry=name)
+        folder = file.parent
+        if Source.read(name, str(file)).statements.imports_relatively:
+            folder = next(parent for parent in file.parents[1:] if not (parent / "__init__.py").exists())
+            name = ".".join(file.relative_to(folder).with_suffix("").parts).removesuffix(".__init__")
+        code = replace(bare_code(str(file), base, folder), entry=name)
         return with_modules(code, {name: Source.read(name, str(file))})
     top = source.partition(".")[0]
     spec = locate(top, stage.outer_path())

@@ -63,6 +63,11 @@ class Statements:
         names = {node.id for node in self._walk() if isinstance(node, ast.Name)}
         return bool(names & _REFLECTIVE_BUILTINS or self.words & _REFLECTIVE_WORDS)
 
+    @property
+    def imports_relatively(self) -> bool:
+        """Whether the module can only be loaded as part of a package."""
+        return any(isinstance(node, ast.ImportFrom) and node.level for node in self._nodes)
+
     def imports(self, package: str) -> set[str]:
         """Return the full name of each module that may be imported, inside functions too.
 

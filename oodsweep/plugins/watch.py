@@ -5,9 +5,10 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from oodsweep.plugins.children import Use
 from oodsweep.plugins.dependencies import (
     MISSING,
     PRESENCE,
@@ -19,7 +20,6 @@ from oodsweep.plugins.dependencies import (
     file_digest,
     listing_name,
 )
-from oodsweep.plugins.forks import ForkReports
 from oodsweep.plugins.installed import is_installed_file
 from oodsweep.plugins.syntax import LOCATING_WORDS, Statements
 
@@ -27,6 +27,7 @@ _SYSTEM = re.compile(r"/(proc|sys|etc|dev(?!/shm)|s?bin|lib\d*|usr/(local/)?(s?b
 _ABSOLUTE_PATH = re.compile(r"""(?:^|[\s"'=,])(~?/[^\s"',;{%*?]+)""")
 # Compiled libraries write these unseen, as `torch.save` does.
 _COMPILED_FORMATS = (".ckpt", ".feather", ".h5", ".hdf5", ".nc", ".parquet", ".pt", ".pth", ".safetensors")
+_SCRATCH_FOLDERS = ("__pycache__", "joblib_memmapping_folder")
 _FILE_TIME_LAG = 0.01  # seconds by which a file's time may trail the clock
 _SETTINGS_SIZE = 2**14  # bytes; a file that small may hold the paths of others
 
@@ -63,14 +64,11 @@ class Setting:
         The absolute paths in the code, and in the small files that it has read.
     on_unpickling : callable
         Is told the module of each class or function that is about to be unpickled.
-    forks : ForkReports
-        Where the processes that the code forks say what they read.
     """
 
     naming: Naming
     spelled: frozenset[str]
     on_unpickling: Callable[[str], None]
-    forks: ForkReports = field(default_factory=ForkReports)
 
     def learn(self, statements: Statements) -> None:
         """Take in what the `statements` of a further module say about the paths that it will use."""
@@ -97,6 +95,8 @@ class Watch:
         The dependencies that were read by a package which might keep them.
     written : set of str
         The files that the code wrote, and its temporary folders (with a closing slash).
+    of_children : list of Use
+        What child processes have reported meanwhile.
     """
 
     def __init__(self, setting: Setting, arguments: Iterable[object] = ()) -> None:
@@ -104,11 +104,17 @@ class Watch:
         self.digests: dict[str, str] = {}
         self.through_libraries: set[str] = set()
         self.written: set[str] = set()
+        self.of_children: list[Use] = []
         self._arguments = arguments
         self._started = time.time()
         self._program_started: float | None = None
         self._writable: dict[str, str] = {}
         self._known_as: dict[str, set[str]] = {}
+
+    @property
+    def spelled(self) -> frozenset[str]:
+        """The absolute paths that the code has been told."""
+        return self.setting.spelled | spelled_paths(self._arguments)
 
     def read(self, path: str) -> list[str]:
         """Note that the content of `path` is about to be read, and return its names."""
@@ -192,13 +198,13 @@ class Watch:
     def _names(self, path: str) -> list[str]:
         """Return the names of a path, or none if it is no input."""
         fixed = absolute(path)
-        if is_installed_file(fixed + os.sep) or "__pycache__" in fixed:
+        if is_installed_file(fixed + os.sep) or any(folder in fixed for folder in _SCRATCH_FOLDERS):
             return []
         if _SYSTEM.match(fixed) and not Path(fixed).is_relative_to(self.setting.naming.base):
             return []
         folders = [f"{folder}{os.sep}" for folder in (fixed, *Path(fixed).parents)]
         if fixed in self.written or not self.written.isdisjoint(folders):
             return []
-        names = self.setting.naming.names(path, self.setting.spelled | spelled_paths(self._arguments))
+        names = self.setting.naming.names(path, self.spelled)
         self._known_as.setdefault(fixed, set()).update(names)
         return names

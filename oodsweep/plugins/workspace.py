@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from oodsweep.plugins import observing
+from oodsweep.plugins.children import reports
 from oodsweep.plugins.dependencies import IMPORTED, MISSING, add_digests, current_digest, file_digest
-from oodsweep.plugins.forks import Use
 from oodsweep.plugins.importing import ModuleTable
 from oodsweep.plugins.sources import Code, Source
 from oodsweep.plugins.stage import stage
@@ -96,9 +96,9 @@ class Workspace:
 
     def settle(self, watch: Watch) -> None:
         """Find out whether what the call of this `watch` read outlives it, or what another thread's has cached."""
-        uses = self.setting.forks.collect()
-        if uses:
-            self._add_from_forks(uses, watch)
+        if reports.has_children:
+            observing.hear_children()
+            self._add_from_children(watch)
         readers = [call for call in self.calls.copy() if call.digests]
         if not readers:
             return
@@ -112,10 +112,10 @@ class Workspace:
                 for call in readers:
                     add_digests(self.kept.digests, call.digests)
 
-    def _add_from_forks(self, uses: list[Use], watch: Watch) -> None:
+    def _add_from_children(self, watch: Watch) -> None:
         """Let what a child read count for all later cells, since it may live on, unless this call wrote it."""
-        written = watch.written | {use.path for use in uses if use.is_written}
-        for use in uses:
+        written = watch.written | {use.path for use in watch.of_children if use.is_written}
+        for use in watch.of_children:
             if use.path not in written:
                 add_digests(self.kept.digests, use.digests)
 
@@ -223,6 +223,7 @@ def open_workspace(code: Code, token: str) -> Workspace:
             workspace = Workspace(code)
         keep_workspace(workspace)
         if token not in workspace.accounts:
+            observing.retire_children()
             workspace.accounts[token] = Watch(workspace.setting)
             if code.computes_imports:
                 workspace.table.claim_all()

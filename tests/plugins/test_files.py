@@ -62,6 +62,31 @@ def test_an_edited_data_file(project, reader):
     assert project.run([3, 2, 1, 4]) == [27, 18, 9, 36]
 
 
+POOLS = {
+    "joblib": "import joblib\ndef f(x): return joblib.Parallel(2)(joblib.delayed(g)(x) for _ in 'ab')[0]",
+    "spawn": "def f(x):\n    with multiprocessing.get_context('spawn').Pool(1) as pool: return pool.apply(g, [x])",
+}
+
+
+@pytest.mark.parametrize("pool", [POOLS["joblib"], pytest.param(POOLS["spawn"], marks=pytest.mark.slow)], ids=POOLS)
+def test_a_pool_of_new_processes(project, pool):
+    project.write("lab.py", HEAD + "load = functools.cache(read)\ndef g(x): return x * load() + 0\n" + pool)
+    project.write("w.txt", "2")
+    assert project.run([1, 2]) == project.run([1, 2]) == [2, 4]
+    assert project.computed == []
+    project.write("w.txt", "9")
+    assert project.run([2]) == [18]
+    project.edit("lab.py", "+ 0", "+ 1")
+    assert project.run([2]) == [19]
+
+
+def test_a_log_that_rotates_is_no_input(project):
+    start = "import logging.handlers\nlog = logging.handlers.RotatingFileHandler('a.log', maxBytes=999)\n"
+    project.write("lab.py", start + "def f(x):\n    log.emit(logging.makeLogRecord({}))\n    log.close()")
+    project.run()
+    assert project.dependencies() == set()
+
+
 def test_an_input_counts_though_the_cell_starts_a_program(project):
     project.write("w.txt", "2")
     time.sleep(0.05)  # so that the file is older than the call

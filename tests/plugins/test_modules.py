@@ -330,3 +330,14 @@ def test_a_broken_file_is_refused_and_leaves_nothing_behind(project, text, messa
     assert sys.path == before
     project.write("lab.py", "def f(x): return x")
     assert project.run() == [1, 2]
+
+
+@pytest.mark.parametrize("given", ["pkg/inner/core.py:f", "pkg/inner/__init__.py:f", "pkg.inner:f"])
+def test_a_file_in_a_package_with_relative_imports(project, given):
+    project.write("pkg/__init__.py", "")
+    project.write("pkg/constants.py", "FACTOR = 2")
+    project.write("pkg/inner/__init__.py", "from .core import f")
+    project.write("pkg/inner/core.py", "from ..constants import FACTOR\ndef f(x): return FACTOR * x")
+    assert project.run(given=given) == [2, 4]
+    project.edit("pkg/constants.py", "2", "3")
+    assert project.run(given=given) == [3, 6]

@@ -4,6 +4,7 @@ import functools
 import importlib
 import itertools
 import os
+import random
 import subprocess
 import sys
 import threading
@@ -15,6 +16,7 @@ import numpy as np
 import pytest
 
 import oodsweep
+from oodsweep.plugins import find_plugin
 
 SHELF = """
     import functools
@@ -129,6 +131,43 @@ def test_no_cell_sees_what_another_did_to_the_object(project):
     assert project.run([1, 2, 3], f) == [1, 1, 1]
 
 
+def test_the_global_random_streams_are_the_workers_own(project):
+    from random import gauss
+
+    from numpy.random import normal
+    from scipy.stats import norm
+
+    def f(x):
+        np.random.seed(x)  # noqa: NPY002
+        random.seed(x)
+        return norm.rvs(), normal(), gauss()  # noqa: NPY002
+
+    assert project.run([1, 2], f) == [f(1), f(2)]
+    project.run([1, 2], f)
+    assert project.computed == []
+
+
+def test_an_objects_label_tells_it_from_others(tmp_path):
+    from sklearn.preprocessing import FunctionTransformer
+
+    class Scale:
+        def __init__(self, factor):
+            self.factor = factor
+
+        def apply(self, x, offset=0):
+            return self.factor * x + offset
+
+    def square(x):
+        return x * x
+
+    labels = {
+        "Scale(factor=2).apply": Scale(2).apply,
+        "square(x=3)": functools.partial(square, x=3),
+        "FunctionTransformer(func=square)": FunctionTransformer(square),
+    }
+    assert [find_plugin(given, tmp_path)[0] for given in labels.values()] == list(labels)
+
+
 def test_a_dataclass(project):
     @dataclass
     class Scale:
@@ -150,16 +189,16 @@ def test_an_object_that_cannot_travel_is_refused(project):
 
 
 SCRIPT = """
-import dataclasses, enum, sys
+import dataclasses, enum, sys, typing
 from pathlib import Path
 from oodsweep.plugins import find_plugin
 {imports}
 class Kind(enum.Enum):
-    A = "a"
+    A, B, C = "abc"
 @dataclasses.dataclass
-class Detector:
+class Detector(typing.Generic[typing.TypeVar("T")]):
     held: object
-    names: frozenset = frozenset("abcdef")
+    names: frozenset = frozenset([*"abcdef", *Kind])
     kind: Kind = Kind.A
     def fit(self, X): return self.held
 for seed in (0, 1):
@@ -172,6 +211,9 @@ TORCH = "(torch.manual_seed(seed), torch.nn.Sequential(torch.nn.Linear(3, 2), to
     ("imports", "held"),
     [
         ("import numpy as np", "np.random.default_rng(seed)"),
+        pytest.param(
+            "from scipy import spatial, stats", "(stats.chi2, spatial.KDTree([[seed]]))", marks=pytest.mark.slow
+        ),
         pytest.param("import numba", "(seed, numba.njit(lambda x: x))", marks=pytest.mark.slow),
         pytest.param("import torch", TORCH, marks=pytest.mark.extras),
     ],
