@@ -133,7 +133,13 @@ def test_pixels_and_ages_need_no_labels():
     assert read().rows.shape == (60, 64)
 
 
-def test_nor_do_counts_or_a_dead_unit():
+def test_a_named_column_among_pixels_is_not_scored():
+    saved(pd.DataFrame(load_digits().data[:60].astype(int)).add_prefix("pixel").assign(character=Y))
+    with pytest.raises(InputError, match="'character' may hold classes"):
+        read()
+
+
+def test_counts_and_a_dead_unit_need_no_labels():
     saved(pd.DataFrame(RNG.integers(4, size=(60, 3)), columns=["rooms", "floors", "cars"]))
     assert read().rows.shape == (60, 3)
     np.savetxt("x.csv", X * [1, 0, 1, 1])
@@ -178,6 +184,11 @@ def test_a_name_among_numbers_marks_the_header(name):
 def test_savetxt_loses_no_row(seed, width, fmt):
     np.savetxt("x.txt", np.random.default_rng(seed).standard_normal((40, width)), fmt)
     np.testing.assert_array_equal(read("x.txt").rows, np.loadtxt("x.txt", ndmin=2))
+
+
+def test_the_default_names_of_pandas_above_fractions_that_a_spreadsheet_trimmed():
+    Path("x.csv").write_text("0,1\n2,0.5\n0.25,3\n")
+    assert read().rows.tolist() == [[2, 0.5], [0.25, 3]]
 
 
 def test_a_first_row_with_a_missing_value_is_no_header():

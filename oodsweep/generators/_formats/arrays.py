@@ -10,6 +10,7 @@ from oodsweep.generators._formats.cache import Gather, LazyRows, in_memory
 
 _LABELS_KEY = re.compile(r"(.*/)?(y|y_.*|.*labels?|targets?|gnd)", re.IGNORECASE)
 _INDEX_KEY = re.compile(r"(.*[/_])?(ids?|idx|index|indices|(file_?)?names?|files?|paths?)", re.IGNORECASE)
+_LISTED_ARRAYS = 12
 _SCANNED_VALUES = 2**22  # at a time, so that checking a mapped file takes little memory
 
 
@@ -74,4 +75,5 @@ def _identifies_rows(archive: Archive, key: str, count: int) -> bool:
 
 
 def _listing(archive: Archive) -> str:
-    return ", ".join(f"{key} {array.shape}" for key, array in archive.items())
+    items = [f"{key} {array.shape}" for key, array in archive.items()]
+    return ", ".join(items[:_LISTED_ARRAYS]) + (", ..." if len(items) > _LISTED_ARRAYS else "")

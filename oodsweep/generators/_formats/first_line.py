@@ -31,8 +31,9 @@ def is_header(first: Sequence[str], rest: Sequence[Sequence[str]]) -> bool:
     unlike_rows = counts or spelled_apart or _runs_apart(fields, [below[at] for at in numbered])
     if not (unlike_rows or words):
         return False
+    above_fractions = not any(all(map(_WHOLE.fullmatch, line)) for line in rest)
     above_index = not first[0] and any(below[0])
-    if (unlike_rows and (words or above_index)) or (counts and (apart or len(fields) >= _LONG_COUNT)):
+    if (unlike_rows and (words or above_index)) or (counts and (above_fractions or len(fields) >= _LONG_COUNT)):
         return True
     raise InputError(
         f"its first line ({', '.join(first[:5])}{', ...' if len(first) > 5 else ''}) could be a header or a row;"

@@ -13,7 +13,7 @@ _ID_NAME = re.compile(r"(.* )?id|idx|index|level \d|row (num(ber)?|no)")
 _WEAK_ID_NAME = re.compile(r"x( \d+)?|v 1|no|nr|row|key|obs|case|sample|(.* )?(idx|index|num|number)")
 _LABELS_NAME = re.compile(r"(class(es)?|(.* )?(labels?|targets?))( id| idx| index| code| \d)?")
 _CLASS_NAME = re.compile(
-    r"y|(.* )?(class( id| idx)?|type|category|group|outcome|outlier|anomaly|species|cluster|digit|diagnosis)"
+    r"y|(.* )?(class( id| idx)?|cls|type|category|group|outcome|outlier|anomaly|species|cluster|digit|diagnosis)"
 )
 _DEFAULT_NAME = re.compile(r"V?\d+")  # ours, pandas' and R's, for a file without a header
 _SHORTEST_COUNT = 6  # fewer rows may count up by chance
@@ -161,7 +161,7 @@ def _is_more_labels(name: str, values: np.ndarray, labels: np.ndarray) -> bool:
 def _unnamed_classes(columns: Mapping[str, np.ndarray], whole: Mapping[str, np.ndarray]) -> list[str]:
     """List the class-like columns that stand where classes do: last, first, or as the only whole numbers.
 
-    One with a name of its own counts only if no other is class-like too, as pixels, counts and flags are.
+    One with a name of its own counts only if the others are numbered, or none of them is class-like as flags are.
     """
     names = list(columns)
     places = [names[-1], names[0]]
@@ -170,6 +170,8 @@ def _unnamed_classes(columns: Mapping[str, np.ndarray], whole: Mapping[str, np.n
     suspects = [name for name in places if name in whole and _may_be_classes(whole[name])]
 
     def stands_out(name: str) -> bool:
+        if [other for other in names if not other[-1:].isdigit()] == [name]:
+            return True
         return not any(_may_be_classes(values) for other, values in whole.items() if other != name)
 
     return [name for name in suspects if _DEFAULT_NAME.fullmatch(name) or stands_out(name)]
