@@ -65,7 +65,12 @@ def study(_):
 
 
 READER_HAS = {"results": runs, "plots": runs, "embedding": corpora, "clusters": study, "benchmark": intents}
-MARKS = {"benchmark": pytest.mark.extras, "embedding": pytest.mark.extras, "thesis": pytest.mark.slow}
+MARKS = {
+    "questions": pytest.mark.slow,
+    "benchmark": pytest.mark.extras,
+    "embedding": pytest.mark.extras,
+    "thesis": pytest.mark.slow,
+}
 
 
 @pytest.mark.parametrize("page", [pytest.param(page, marks=MARKS.get(page, ())) for page in PAGES if blocks(page)])

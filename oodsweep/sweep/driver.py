@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from oodsweep.cluster.base import Site
 from oodsweep.errors import InputError
 from oodsweep.plugins import current_digests
+from oodsweep.results.store.blocks import Status
 from oodsweep.results.store.folder import RunFolder
 from oodsweep.results.store.layout import Layout
 from oodsweep.results.store.publishing import publish
@@ -61,7 +62,7 @@ def run_study(
     -------
     states : CellStates
     computed : int
-        The number of distinct cells that were missing.
+        The number of distinct cells that the run has got to.
     """
     grid = expand(study)
     if not folder.memo.exists():
@@ -72,7 +73,7 @@ def run_study(
         if not submitted:
             folder.order.unlink(missing_ok=True)
         states, plan = prepare(grid, study, folder, memo, site, fuse=fuse)
-        computed = int(states.missing.sum())
+        missing = states.missing
 
         def compute(plan: Plan) -> None:
             compute_plan(plan, site, folder, memo, lock, fuse=fuse, quiet=quiet)
@@ -85,7 +86,7 @@ def run_study(
             compute(plan)
             states = settle(states.layout, memo, study.base, compute_again)
         publish(folder, memo, states)
-        return states, computed
+        return states, int((missing & (states.status != Status.PENDING)).sum())
 
 
 def prepare(

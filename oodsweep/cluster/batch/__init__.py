@@ -1,1 +1,3 @@
 """Workers as jobs of a batch scheduler."""
+
+__all__ = ["queue", "site"]

@@ -8,3 +8,5 @@ A cell goes through three steps, with named arrays between them:
 
 `experiment` offers this to the engine, and `deployment` fits a finished cell again as an estimator.
 """
+
+__all__ = ["deployment", "experiment", "row_scores"]

@@ -85,7 +85,7 @@ class Retries:
         step = self._set_apart_step(flight)
         if not flight.has_whole_job:
             self._backlog.push(Bundle([step], Rank.URGENT, flight.bundle.strikes, needs_whole_job=True))
-        elif count_cells(flight.left) == 1:
+        elif count_cells(flight.left) == 1 and flight.bundle.needs_whole_job:  # the first cut may be a node's bad day
             self._fail(step, f"it takes longer than a whole job; {self._capacity.more_time}")
         else:
             for cell in self._maker.cells([step]):
