@@ -32,9 +32,10 @@ def of_model(model: Model, data: TrainingData, kinds: list[str], chosen: Chosen)
     if not isinstance(model, ClassModels):
         return [Reference(model.calibration(kind, chosen)) for kind in kinds]
     numbers = np.arange(data.n)[chosen]
+    cuts = row_blocks(model, len(numbers))
     parts = []
-    for block in row_blocks(model, len(numbers)):
-        parts.append([model.calibration(kind, numbers[block]) for kind in kinds])
+    for rows in [chosen] if len(cuts) == 1 else [numbers[block] for block in cuts]:  # numbers would copy the rows
+        parts.append([model.calibration(kind, rows) for kind in kinds])
         data.forget()  # the facts about this block
     overall = np.concatenate(parts, axis=1)
     return [Reference(scores, model.class_calibration(kind)) for scores, kind in zip(overall, kinds, strict=True)]

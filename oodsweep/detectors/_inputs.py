@@ -1,5 +1,6 @@
 """Checking the rows and the labels that an estimator is given."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -55,5 +56,7 @@ def read_labels(rows: ArrayLike, y: ArrayLike) -> tuple[NDArray[Any], Ints]:
 
 def split_by_class(labels: NDArray[Any], rows: Ints) -> tuple[NDArray[Any], list[Ints]]:
     """Return the sorted classes of some rows, and the rows of each."""
-    classes, codes, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
-    return classes, np.split(rows[np.argsort(codes, kind="stable")], np.cumsum(sizes)[:-1])
+    by_class = rows[labels[rows].argsort(kind="stable")]
+    ascending = labels[by_class]
+    starts = [0, *(np.flatnonzero(ascending[1:] != ascending[:-1]) + 1).tolist()]
+    return ascending[starts], [by_class[start:stop] for start, stop in pairwise([*starts, len(rows)])]

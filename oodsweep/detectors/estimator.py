@@ -74,6 +74,8 @@ class Detector(OutlierMixin, BaseEstimator):
         super().__init_subclass__(**options)
         if cls.outlierness is not Detector.outlierness:
             cls.fit = calibrated_by_refits(cls.fit)  # type: ignore[method-assign]
+        elif hasattr(cls, "scores"):
+            raise InputError(f"nothing would call {cls.__name__}.scores; override outlierness(X) to change the scores")
 
     def _changed(self, owner: Any) -> dict[str, Any]:
         """Check and return those of a dataclass's parameters that are not at its defaults."""
@@ -136,8 +138,9 @@ class Detector(OutlierMixin, BaseEstimator):
 
     def _prepare(self, model: Model, data: TrainingData) -> None:
         """Compute whatever scoring needs, by scoring a row; or say for which rows the measure is undefined."""
+        score = model.nearest if model.pooled and data.labels is not None else model.scores
         try:
-            model.nearest(Queries(data.source.take(slice(0, 1))))
+            score(Queries(data.source.take(slice(0, 1))))
         except UndefinedError as error:
             raise UndefinedError(f"with {data.n} samples: {error}") from None
         for number, cause in model.undefined.items():

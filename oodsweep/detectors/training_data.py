@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -66,7 +67,7 @@ class TrainingData:
         order = np.argsort(listed, kind="stable")
         numbers = np.empty_like(order)
         numbers[order] = np.arange(len(order))
-        self.members = np.split(numbers, np.cumsum(sizes)[:-1])
+        self.members = [numbers[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
         if len(indices) > 1:
             self.labels = np.repeat(np.arange(len(indices)), sizes)[order]
         covered = listed[order]

@@ -14,6 +14,8 @@ import numpy as np
 
 _MOST_OBJECTS = 20_000
 _LARGEST_ARRAY = 2**20  # bytes
+# Python adds these to a class or module that is copied, inspected or warned about.
+_PYTHONS_NOTES = {"__annotations__", "__annotations_cache__", "__slotnames__", "__warningregistry__"}
 _NO_STATE = (ModuleType, ModuleSpec, SourceFileLoader, CodeType, PurePath, logging.Logger)
 
 
@@ -63,7 +65,13 @@ class Snapshot:
 def _referents(item: Any) -> list[Any]:
     if type(item) is FunctionType:  # it has further parts, which come into being when it is inspected
         return [item.__defaults__, item.__kwdefaults__, item.__closure__, *vars(item).values()]
+    if type(item) is dict and len(item) <= _MOST_OBJECTS:
+        return [part for pair in item.copy().items() if not _is_pythons_note(pair[0]) for part in pair]
     return gc.get_referents(item)
+
+
+def _is_pythons_note(key: Any) -> bool:
+    return type(key) is str and key in _PYTHONS_NOTES
 
 
 def _is_foreign(item: Any, own_names: set[str]) -> bool:

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from oodsweep.detectors import ED, KNN, Energy, OpenSetClassifier
+from oodsweep.errors import InputError
 
 
 class Hundredfold(KNN):
@@ -103,3 +104,11 @@ def test_a_sweep_follows_it(sweep):
     plain, reverse = ds.auroc.values.ravel()
     assert plain > 0.8
     assert reverse == pytest.approx(1 - plain)
+
+
+def test_scores_that_nothing_would_call_are_refused():
+    with pytest.raises(InputError, match="override outlierness"):
+
+        class Ignored(KNN):
+            def scores(self, train, queries):
+                return 0

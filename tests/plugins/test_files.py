@@ -105,6 +105,18 @@ def test_a_file_that_one_cell_read_counts_for_that_cell_alone(project):
     assert project.computed == [1]
 
 
+def test_copying_a_model_does_not_make_its_file_count_for_others(project):
+    model = "import copy\nclass Model: pass\ndef fit(): return copy.deepcopy(Model()), read()\n"
+    project.write("lab.py", HEAD + model + "def other(): return 0")
+    project.write("w.txt", "2")
+    reader = project.plugin("lab.py:fit")
+    other = project.plugin("lab.py:other")
+    reader.call()
+    other.call()
+    assert list(files_read([reader])) == ["w.txt"]
+    assert files_read([other]) == {}
+
+
 def test_what_a_model_read_counts_for_all_its_later_cells_and_no_other_plugin(project):
     project.write("lab.py", HEAD + "def make(name): return read(name)")
     first, second = (project.plugin(f"lab.py:make(name='{name}')") for name in ("a.txt", "b.txt"))
