@@ -160,6 +160,7 @@ def test_a_hung_cell_is_named_and_timed_out(lab):
     lab.write(**SLURM | {"jobs": 1, "cores": 2, "timeout": 15})
     lab.order(hold=CELLS - 1)
     run = lab.start("run")
+    lab.wait_for(run, lab.done)
     lab.wait_for(run, lambda: [cell["cell"] for cell in run_status(lab.out)["running"]] == [f"x={CELLS - 1}"])
     assert run.wait().code == 1, run.output
     lab.assert_failed_alone(CELLS - 1)
@@ -244,10 +245,10 @@ def test_a_killed_driver_job_on_another_host_is_taken_over_by_a_local_run(lab):
     lab.call("submit", "--no-fuse")
     wait_for(lambda: lab.done() == 10)
     lock = lab.out / "driver.lock"
-    lock = json.loads(lock.read_text())
-    os.kill(lock["pid"], signal.SIGKILL)
+    record = json.loads(lock.read_text())
+    os.kill(record["pid"], signal.SIGKILL)
     wait_for_driver_jobs(lab)
-    lock.write_text(json.dumps(lock | {"machine": "elsewhere"}))
+    lock.write_text(json.dumps(record | {"machine": "elsewhere"}))
     lab.order(hold=None)
     lab.call("run", "--local", before="import oodsweep.results.store.lock as c; c.STALE_SECONDS = 1e9")
     lab.assert_finished()
