@@ -30,14 +30,18 @@ def unindented(indent, text):
     return re.sub(f"(?m)^{indent}", "", text)
 
 
+def digits(_):
+    rows, labels = load_digits(return_X_y=True)
+    np.savez("train.npz", rows[::2], labels[::2])
+    np.savez("test.npz", rows[1::2], labels[1::2])
+
+
 def runs(sweep):
     grid = {"n": 300, "d": [10, 250], "h": [4, 8], "seed": [0, 1]}
     grid["detector"] = ["knn", "md", "irwd(n_proj=100, seed=42)"]
     for name in ("a", "detection"):
         sweep(grid, f"runs/{name}", settings={"n_test": 50})
-    rows, labels = load_digits(return_X_y=True)
-    np.savez("train.npz", rows[::2], labels[::2])
-    np.savez("test.npz", rows[1::2], labels[1::2])
+    digits(sweep)
     data = {"pixels": {"train": "train.npz", "known": "test.npz", "unknown_labels": 2}}
     sweep({"detector": "ed"}, "runs/digits", experiment="features", data=data)
 
@@ -64,7 +68,14 @@ def study(_):
     oodsweep.run("study.toml")
 
 
-READER_HAS = {"results": runs, "plots": runs, "embedding": corpora, "clusters": study, "benchmark": intents}
+READER_HAS = {
+    "README": digits,
+    "results": runs,
+    "plots": runs,
+    "embedding": corpora,
+    "clusters": study,
+    "benchmark": intents,
+}
 MARKS = {
     "questions": pytest.mark.slow,
     "benchmark": pytest.mark.extras,

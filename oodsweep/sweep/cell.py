@@ -69,7 +69,7 @@ def find_cell(
 
 
 def _refuse_changes(stored: StoredCell, layout: Layout, base: Path) -> None:
-    changed = []
+    changed: list[str] = []
     for before, now in ((stored.group, layout.groups[0]), (stored.member, layout.members[0])):
         changed += context_changes(before.context, now.context)
         if before.point != now.point:

@@ -50,7 +50,9 @@ def _logging_to(file: Path) -> Iterator[None]:
     log.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     screen = logging.StreamHandler()
     screen.setLevel(logging.WARNING)
-    handlers = [log, screen, _ToRoot(logger.getEffectiveLevel())] if logger.propagate else [log, screen]
+    handlers: list[logging.Handler] = [log, screen]
+    if logger.propagate:
+        handlers.append(_ToRoot(logger.getEffectiveLevel()))
     with closing(log), ExitStack() as stack:
         stack.callback(setattr, logger, "propagate", logger.propagate)
         stack.callback(logger.setLevel, logger.level)

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -130,16 +131,17 @@ class Memo(Database):
             yield Entry(block, Key(point, context), member_set, statuses, reasons, _seconds(seconds, len(statuses)))
 
     def _read_member_sets(self) -> None:
-        schemas: dict[str | None, Schema | None] = {None: None}
-        for row in self._scan(_member_sets.c.id, sa.text("member_sets.*")):  # format 1 has fewer columns
+        read_schema = cache(Schema.from_text)  # one object for each text, so that comparisons can be cached
+        for row in self._scan(_member_sets.c.id, sa.text("member_sets.*")):
             if row[0] in self._sets:
                 continue
-            members, schema, files = (*row[2:], None, None)[:3]
+            stored = dict(zip(_member_sets.c.keys(), row[1:], strict=False))  # format 1 has fewer columns
             with self._decoding():
-                if schema not in schemas:
-                    schemas[schema] = Schema.from_text(schema)
-                keys = tuple(keys_from_json(json.loads(members)))
-                self._sets[row[0]] = MemberSet(keys, schemas[schema], json.loads(files or "{}"))
+                self._sets[stored["id"]] = MemberSet(
+                    members=tuple(keys_from_json(json.loads(stored["members"]))),
+                    schema=read_schema(stored["schema"]) if stored.get("schema") else None,
+                    files=json.loads(stored.get("files") or "{}"),
+                )
 
     def read(self, ids: Sequence[int]) -> Iterator[tuple[int, Floats]]:
         """Yield the id and the numbers, as (cells, values), of each of the blocks with these `ids`."""

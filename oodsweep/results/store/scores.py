@@ -62,4 +62,4 @@ def look_up(run: RunFolder, labels: Labels) -> StoredCell:
         raise InputError("the study excludes this cell")
     group, member = np.unravel_index(layout.table_places(tuple(region)).item(), states.status.shape)
     member_set = states.member_sets.get(states.block[group, member])
-    return StoredCell(layout, layout.groups[group], layout.members[member], member_set and member_set.files)
+    return StoredCell(layout, layout.groups[group], layout.members[member], member_set.files if member_set else None)

@@ -131,7 +131,7 @@ class _Reader:
         """Pair a block's members with the layout's, by what has changed between them."""
         if member_set not in self._matches:
             self._members_at = self._members_at or _numbers_by_point(self._layout.members)
-            pairs = defaultdict(list)
+            pairs: dict[tuple[str, str], list[int]] = defaultdict(list)
             for position, (point, context) in enumerate(member_set.members):
                 for member in self._members_at.get(point, ()):
                     pairs[context, self._layout.members[member].context] += position, member
