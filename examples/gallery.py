@@ -1,6 +1,6 @@
 """Redraw the manual's pictures, and print the thesis's Table 4.1.
 
-The report's screenshot needs playwright, and chromium on PATH.
+The energy plot needs the extra torch. The report's screenshot needs playwright, and chromium on PATH.
 """
 
 import json
@@ -13,9 +13,11 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
+from sklearn.neural_network import MLPClassifier
 
 import oodsweep
 from oodsweep.generators.energy import energy_shares
+from oodsweep.generators.subspaces import plain_features, train_network
 from oodsweep.results.plots import classes, energy, heatmap, trend
 from oodsweep.results.report import report
 from oodsweep.results.score_plots import score_panels, score_plot
@@ -58,6 +60,18 @@ def digits_study(folder: Path) -> dict:
     return {"experiment": "features", "grid": grid, "data": data}
 
 
+def spectra() -> dict[str, dict[str, np.ndarray]]:
+    """Give the digits' energy shares as pixels, and after training without and with the subspace paper's head."""
+    pixels, labels = load_digits(return_X_y=True)
+    softmax = MLPClassifier((256, 64), random_state=0).fit(pixels, labels)
+    hidden = pixels
+    for weights, bias in zip(softmax.coefs_[:-1], softmax.intercepts_[:-1], strict=True):
+        hidden = np.maximum(hidden @ weights + bias, 0)
+    trained = plain_features(train_network(pixels, labels), pixels)
+    features = {"pixels": pixels, "softmax training": hidden, "subspace training": trained}
+    return {name: energy_shares(rows, labels) for name, rows in features.items()}
+
+
 def screenshot(page_file: Path, image: Path) -> None:
     """Take a picture of a report in Chromium."""
     with sync_playwright() as playwright:
@@ -73,7 +87,6 @@ def main(folder: Path) -> None:
     detection = oodsweep.run({"grid": DETECTION}, out=folder / "detection")
     features = oodsweep.run(digits_study(folder), out=folder / "digits")
     scores = partial(oodsweep.scores, run=folder / "detection")
-    representations, labels = digits()
     cell = {"d": 250, "h": 8, "seed": 0, "detector": "ed,md,knn,lof"}
     figures = {
         "trend": trend(detection, "sensitivity", x="d", panels="calibration", sel={"h": 8, "tpr": 0.95}),
@@ -82,7 +95,7 @@ def main(folder: Path) -> None:
         "scores": score_plot(oodsweep.scores(n=500, d=250, h=8, detector="md")),
         "score-panels": score_panels(detection, scores, panels="detector", sel=cell),
         "classes": classes(features),
-        "energy": energy({name: energy_shares(rows, labels) for name, rows in representations.items()}),
+        "energy": energy(spectra()),
     }
     for name in QUESTIONS:
         answer = oodsweep.run(name, out=folder / name)

@@ -107,7 +107,7 @@ def trend(
 def _trend_remarks(summaries: list[Summary], drawing: Trend) -> list[str]:
     remarks = [sentence(summary.spread) for summary in summaries]
     if any(map(drawing.shifts, summaries)):
-        remarks.append("Points are spread sideways to keep their bars apart.")
+        remarks.append("Lines are shifted a little to keep their bars apart.")
     if any(reference_level(summary, {}) for summary in summaries):
         remarks.append("The dashed level is the target.")
     if any(summary.partial.any() for summary in summaries):

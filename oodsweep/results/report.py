@@ -12,7 +12,7 @@ from oodsweep._core.atomic import replacing
 from oodsweep.results._output import destination
 from oodsweep.results._report.payload import payload
 from oodsweep.results._slices import Selection, select
-from oodsweep.results._slices.labels import labels
+from oodsweep.results._slices.labels import brief_labels
 from oodsweep.results._slices.metrics import default_metric, metrics
 from oodsweep.results._slices.selection import distinct, selected, tied_axes
 from oodsweep.results.store.blocks import STATUS_NAMES
@@ -51,8 +51,8 @@ def report(
 
     status = chosen["status"]
     counts = Counter(status.values[selected(status).set_dims(status.sizes).values].tolist())
-    grid = {axis: labels(status[axis]) for axis in status.dims}
-    grid |= {axis: labels(distinct(status, axis)) for axis in tied_axes(status)}
+    grid = {axis: brief_labels(status[axis]) for axis in status.dims}
+    grid |= {axis: brief_labels(distinct(status, axis)) for axis in tied_axes(status)}
     templates = jinja2.Environment(loader=jinja2.PackageLoader("oodsweep.results", "_report"), autoescape=True)
     page = templates.get_template("page.html").stream(
         title=title,

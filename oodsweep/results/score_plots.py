@@ -18,7 +18,7 @@ from oodsweep.results._slices import Names, Selection, one_cell, select
 from oodsweep.results._slices.conditions import default_shape
 from oodsweep.results._slices.labels import label, labels, spell
 from oodsweep.results._slices.pinning import left_to_fix
-from oodsweep.results._slices.selection import distinct, find_axis, select_or_none, tied_axes
+from oodsweep.results._slices.selection import distinct, find_axis, resolve, select_or_none, tied_axes
 from oodsweep.results.figures import Plot
 
 __all__ = ["score_panels", "score_plot"]
@@ -104,8 +104,11 @@ def score_panels(
     Plot
     """
     page = Page(size, caption)
-    ds = select(ds, sel)
     axes = list(dict.fromkeys(find_axis(ds, name) for name in listed(panels)))
+    for axis in [*axes, *resolve(ds, sel)]:
+        if not set(ds[axis].dims) <= {*ds["status"].dims, "unknown_set", "calibration", "tpr"}:
+            raise InputError(f"a cell's scores are drawn whole, and cannot be chosen by {axis}")
+    ds = select(ds, sel)
     sources = {dim for axis in axes for dim in ds[axis].dims}
     cell, _ = one_cell(ds)
     pinned = {axis: label(value) for axis, value in cell.items() if axis not in sources and ds.sizes[axis] > 1}
@@ -191,7 +194,7 @@ def _title(panel: _Panel, common: dict[str, str]) -> str:
     """Name the panel's own values, and whatever else sets its cell apart, such as a tied axis."""
     facts = {} if isinstance(panel.scores, str) else _describe([panel.scores])
     own = panel.at | {name: value for name, value in facts.items() if name not in common}
-    names = [value if name == "detector" else f"{name}={value}" for name, value in own.items()]
+    names = [value if name == "detector" else spell({name: value}) for name, value in own.items()]
     return plain(textwrap.fill(", ".join(names), 30))
 
 

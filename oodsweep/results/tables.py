@@ -68,7 +68,7 @@ def show(
     format : {"text", "markdown", "latex", "csv"}, default "text"
         LaTeX needs booktabs, and has the best in bold. CSV has the axes, then `metric, mean, error, count`.
     max_rows : int, default 40
-        The most rows that a table gets unasked. CSV is never thinned.
+        The most rows that a table gets unasked. CSV has every axis in full.
 
     Returns
     -------
@@ -78,6 +78,11 @@ def show(
         raise unknown_name("format", format, [*_WRITERS, "csv"])
     statistics = Statistics(error, versus, mean, rank, tune)
     request = Request(ds, metric, sel, statistics, [*listed(rows), columns])
+    row_axes = [request.find(axis) for axis in listed(rows)]
+    column = request.role(columns)
+    if format == "csv":
+        return long_form(request, [*row_axes, column] if column else row_axes)
+
     asked = find_metrics(ds, metric)
     per_class = asked[0] if asked else default_metric(ds)
     compares = bool(versus or mean or rank or tune)
@@ -86,14 +91,10 @@ def show(
         names = [overall(ds, per_class)] if asked else [name for name in _OVERALL if name in ds]
         return _with_classes(Request(ds, names, sel, statistics, ()), per_class, max_rows)
 
-    row_axes, column, limits = _arrange(
-        request, [request.find(axis) for axis in listed(rows)], request.role(columns), max_rows
-    )
-    has_room = not (asked or column or compares) and format != "csv"
+    row_axes, column, limits = _arrange(request, row_axes, column, max_rows)
+    has_room = not (asked or column or compares)
     names = _alike(ds, request.metrics[0]) if has_room else request.metrics
     summaries = summarise(request, *row_axes, column, metrics=names)
-    if format == "csv":
-        return long_form(summaries)
     summaries, thinned = _thin(summaries, limits)
     repeated = [name for name in names if column and not request.varies_along(name, column)]
     has_names = column is not None and request.axes[column].dtype.kind in "OTU"
@@ -145,7 +146,7 @@ def _thin(summaries: list[Summary], limits: dict[str, int]) -> tuple[list[Summar
 
 def _with_classes(request: Request, per_class: str, max_rows: int) -> str:
     """Write the overall figures, and the classes that they hide."""
-    free = sorted(request.open_axes("detector"), key=lambda axis: axis != "representation")
+    free = sorted(request.open_axes("detector"), key=lambda axis: axis not in ("representation", "transform"))
     rows = _nest(request, ["detector"], free, max_rows)
     figures = summarise(request, *rows)
     same_cells = select(request.ds, figures[0].pinned)

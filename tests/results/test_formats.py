@@ -77,11 +77,20 @@ def test_markdown_has_one_cell_for_each_entry(benchmark):
     assert rows[3][1].strip() == r"\*\\input{x} \~^ \<b\> \| \$k\$"
 
 
-def test_csv_is_long_and_names_what_was_pinned(detection, stored):
+def test_csv_is_long_and_pins_no_axis(detection, stored):
     text = show(detection, ["auroc", "aupr_in"], rows="detector", columns="d", sel={"n": 100, "h": 8}, format="csv")
     table = pd.read_csv(io.StringIO(text))
     assert list(table) == ["generator", "f_corr", "detector", "d", "metric", "mean", "error", "count"]
-    assert len(table) == 2 * 5 * 4
+    assert len(table) == 2 * (2 * 2) * 5 * 4
     own = pd.read_csv(io.StringIO(show(stored("own"), format="csv")))
     assert "'=1+1" in set(own.label)
     assert len(show(stored("wide"), rows="a", sel={"c": True}, format="csv").splitlines()) == 1 + 60 * 20
+
+
+def test_csv_names_the_compared_value_and_repeats_no_number(detection, corner):
+    sel = corner | {"d": 10, "detector": "md"}
+    text = show(detection, ["auroc", "sensitivity"], sel=sel, versus="detector=ed", format="csv")
+    table = pd.read_csv(io.StringIO(text))
+    assert set(table.detector) == {"md"}
+    assert table.metric.tolist() == ["auroc"] + 4 * ["sensitivity"]
+    assert table.tpr.isna().tolist() == [True] + 4 * [False]

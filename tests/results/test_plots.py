@@ -59,6 +59,7 @@ def test_a_detector_keeps_its_colour_and_variants_differ():
     assert first["mine"].color == second["mine"].color
     assert first["knn"].color == first["knn(k=5)"].color == second["knn(k=3)"].color
     assert first["knn"].linestyle != first["knn(k=5)"].linestyle
+    assert len({look.marker for look in looks("knn", "lab.py:flaky", "vim", "energy", "gen", "msp").values()}) == 6
     assert len({look.color for look in looks("ed", "sed", "md", "mdp", "knn", "lof", "irwd", "abof").values()}) == 8
 
 
@@ -106,7 +107,13 @@ def test_each_metric_gets_panels_on_its_own_scale(detection, corner):
     assert len(heatmap(detection, ["auroc", "aupr_in"], x="d", y="h", panels=()).axes) == 4  # two colour bars
 
 
-def test_error_bars_stand_apart_and_in_sight_while_lines_stay_in_place(detection, corner):
+def test_no_metric_is_repeated_over_panels_unasked(detection, corner):
+    figure = trend(detection, ["auroc", "sensitivity"], sel=corner)
+    assert len(figure.axes) == 2
+    assert figure.notes[0].startswith("Axes left to fix: calibration, tpr.")
+
+
+def test_error_bars_stand_apart_and_in_sight_and_on_their_lines(detection, corner):
     figure = trend(detection, sel=corner | {"detector": "ed,knn"}, error="ci95")
     figure.draw_without_rendering()
     (ax,) = figure.axes
@@ -114,7 +121,8 @@ def test_error_bars_stand_apart_and_in_sight_while_lines_stay_in_place(detection
     first, second = (bar.get_transform().transform(bar.get_segments()[0]) for bar in bars)
     assert abs(first[0, 0] - second[0, 0]) > figure.dpi / 72 * bars[0].get_linewidth()[0]
     assert ax.get_ylim()[0] < np.min(bars[0].get_segments(), axis=(0, 1))[1]
-    assert ax.lines[0].get_transform() is ax.lines[1].get_transform() is ax.transData
+    assert [line.get_transform() for line in ax.lines[:2]] == [bar.get_transform() for bar in bars]
+    assert ax.lines[0].get_xdata().tolist() == detection.d.values.tolist()
 
 
 def test_differences_are_drawn_about_zero(detection, corner):

@@ -118,6 +118,7 @@ def test_markup_stays_text(visit, stored, markup):
     assert page.locator("img").count() == 0
 
 
+@pytest.mark.slow
 def test_features_open_on_the_distribution_over_classes(visit, features):
     page = visit(features)
     values = features.auroc.sel(detector="sed", unknown_set="news").mean("seed")
@@ -127,10 +128,12 @@ def test_features_open_on_the_distribution_over_classes(visit, features):
     assert traces(page)["sed"]["y"] == [0.25, 0.25]
 
 
+@pytest.mark.slow
 def test_values_too_small_for_float32_survive(visit, stored):
     assert traces(visit(stored("overlap")))["10"]["y"][0] == pytest.approx(2e-200, abs=0)
 
 
+@pytest.mark.slow
 def test_a_lone_seed_axis_is_drawn(visit, stored):
     assert traces(visit(stored("only_seeds")))[""]["x"] == [0, 1, 2]
 
@@ -165,6 +168,7 @@ def test_the_table_and_its_csv_give_each_value_or_the_reason(visit, detection):
     assert set(saved.reason.dropna()) == {"failed", "undefined", "excluded"}
 
 
+@pytest.mark.slow
 def test_a_tip_names_every_detector_at_its_place_in_full(visit, detection):
     ds = detection.isel(seed=[0]).assign(auroc=0 * detection.auroc.isel(seed=[0]) + 0.75)
     page = visit(ds)
@@ -212,6 +216,7 @@ def test_the_view_outlives_other_controls_and_a_reload(visit, detection):
     assert table(page).index.name == "h"
 
 
+@pytest.mark.slow
 def test_scales_and_the_saved_picture(visit, detection):
     page = visit(detection)
     choose(page, "#x", "generator")
@@ -231,14 +236,15 @@ def test_scales_and_the_saved_picture(visit, detection):
 
 
 def test_a_tied_axis_as_x(visit, tied):
-    page = visit(tied)
+    page = visit(tied.assign_attrs(study='{"grid": {"rows": "2 * $d"}}'))
     choose(page, "#x", "n")
     choose(page, "#lines", "ratio")
     assert [trace["x"] for trace in traces(page).values()] == [[5, 10, 20], [20, 40, 80]]
     np.testing.assert_allclose(traces(page)["2"]["y"], tied.auroc.isel(detector=0, k=0, ratio=1).mean("seed"), 1e-6)
     assert table(page).index.tolist() == ["5", "10", "20", "40", "80"]
+    assert "rows=2 * d" in page.text_content("#note")
     choose(page, "#x", "k")
-    assert "rows=20" in page.text_content("#note")
+    assert re.findall(r"rows=\d+", page.text_content("#note")) == ["rows=20"]
 
 
 @pytest.mark.slow

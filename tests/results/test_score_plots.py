@@ -64,11 +64,17 @@ def test_real_features_have_a_curve_for_each_unknown_set(benchmark):
 
 
 @pytest.mark.parametrize(
-    ("name", "panels", "message"), [("detection", ["detector", "d", "h"], "60 panels"), ("pending", "d", "is done")]
+    ("name", "options", "message"),
+    [
+        ("detection", {"panels": ["detector", "d", "h"]}, "60 panels"),
+        ("pending", {"panels": "d"}, "is done"),
+        ("benchmark", {"panels": "label"}, "cannot be chosen by label"),
+        ("benchmark", {"sel": {"label": 1}}, "cannot be chosen by label"),
+    ],
 )
-def test_bad_calls(stored, name, panels, message):
+def test_bad_calls(stored, name, options, message):
     with pytest.raises(InputError, match=message):
-        score_panels(stored(name), simulated_scores, panels=panels)
+        score_panels(stored(name), simulated_scores, **options)
 
 
 def test_a_tied_axis_is_named_and_can_have_the_panels(tied):

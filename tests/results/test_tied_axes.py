@@ -1,6 +1,7 @@
 """Tied axes, and the values that only a user's own axes have, in every view."""
 
 import io
+import json
 
 import numpy as np
 import pandas as pd
@@ -84,6 +85,35 @@ def test_a_tied_axis_as_x_gives_each_line_its_own_places(tied, means):
     assert ax.get_xlabel() == "n"
     assert trend(tied, x="n", sel={"k": 1}).notes == []
     assert heatmap(tied, x="n", y="d", sel=ONE).axes[0].images[0].get_array().count() == 6
+
+
+def test_a_caption_gives_a_tied_axis_its_value_or_its_formula(tied):
+    ds = tied.assign_coords(h=tied.d**0.5).assign_attrs(study=json.dumps({"grid": {"h": "$d ** 0.5"}}))
+    assert "h=d ** 0.5" in trend(ds, x="k", panels="d").get_supxlabel()
+    assert "h=4.472," in trend(ds, x="k", sel={"d": 20}).get_supxlabel()
+
+
+def test_a_computed_value_is_shown_rounded_and_selected_so(tied):
+    ds = tied.assign_coords(h=tied.d**0.5)
+    assert show(ds, rows="detector", columns="h").splitlines()[2].split()[1:] == ["h=3.162", "h=4.472", "h=6.325"]
+    assert select(ds, {"h": "4.472"}).d.values.tolist() == [20]
+    assert table(ds, rows="h").h[0] == pytest.approx(10**0.5, rel=1e-15)
+
+    close = tied.assign_coords(h=1 + tied.d / 3e6)
+    assert len(set(show(close, rows="detector", columns="h").splitlines()[2].split())) == 4
+    with pytest.raises(InputError, match="unknown value of h"):
+        select(close, {"h": "1"})
+
+
+def test_defaults_pass_over_labels_and_axes_that_would_only_repeat(benchmark):
+    assert "detector=knn(k=$k)" in show(benchmark, rows="k", columns="unknown_set")
+    assert "k=1" not in show(benchmark, rows="unknown_set", sel={"detector": "md"})
+    assert "k=" not in show(benchmark, rows="unknown_set", tune="k", sel={"detector": "md"})
+
+
+def test_a_baseline_that_pairs_with_nothing_is_refused(benchmark):
+    with pytest.raises(InputError, match="no cell differs from one at unknown_group=far"):
+        show(benchmark, versus="unknown_group=far")
 
 
 def test_cells_that_share_a_tied_value_are_not_merged_in_silence(tied):

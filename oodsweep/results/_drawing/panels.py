@@ -13,7 +13,7 @@ from oodsweep._core.parsing import listed
 from oodsweep.errors import InputError
 from oodsweep.results._drawing.page import Page, plain
 from oodsweep.results._slices import Names, Request, Summary
-from oodsweep.results._slices.labels import is_scale, labels, spell
+from oodsweep.results._slices.labels import brief_labels, is_scale, labels, spell
 from oodsweep.results._slices.pinning import left_to_fix
 from oodsweep.results.figures import Plot
 
@@ -38,7 +38,8 @@ def panel_axes(request: Request, panels: Names | None, *taken: str | None) -> li
     axes = [request.find(axis) for axis in listed(panels or ())]
     if panels is None:
         for axis in sorted(request.open_axes(*taken), key=lambda axis: axis not in ("detector", "calibration")):
-            if len(axes) < 2 and count([*axes, axis]) <= _USUAL_PANELS:
+            repeats = not all(request.varies_along(metric, axis) for metric in request.metrics)
+            if len(axes) < 2 and not repeats and count([*axes, axis]) <= _USUAL_PANELS:
                 axes.append(axis)
         axes.sort(key=lambda axis: request.axes[axis].size)
     if count(axes) > MAX_PANELS:
@@ -58,7 +59,7 @@ def make_panels(
     columns = _columns(sizes, len(summaries))
     rows = math.ceil(count / columns)
     along = summaries[0].mean[x]
-    ticks = 0 if is_scale(along) else 0.05 * min(28, max(map(len, labels(along))))
+    ticks = 0 if is_scale(along) else 0.05 * min(28, max(map(len, brief_labels(along))))
     own_scale = 0.5 if each == 1 and count > 1 else 0
     usual_width, height = (4.3, 2.8) if count == 1 else (2.6 + own_scale, 2.0)
     page.suggest_size(0.5 + max(width, usual_width) * columns, 0.5 + (height + ticks) * rows)

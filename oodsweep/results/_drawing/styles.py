@@ -52,11 +52,22 @@ def styles(axis: xr.DataArray) -> dict[str, Style]:
     colors = _ramp(len(names)) if is_numeric(axis) else [palette[place] for place in places]
     seen: Counter[str] = Counter()
     looks = {}
-    for name, place, color in zip(names, places, colors, strict=True):
-        variant = seen[color]
-        looks[name] = Style(color, list(DASHES)[variant % len(DASHES)], list(MARKERS)[(place + variant) % len(MARKERS)])
+    for name, color, marker in zip(names, colors, _markers(places), strict=True):
+        looks[name] = Style(color, list(DASHES)[seen[color] % len(DASHES)], marker)
         seen[color] += 1
     return looks
+
+
+def _markers(places: list[int]) -> list[str]:
+    """Give each place its usual marker, but none twice while another is left, since some of the colours are alike."""
+    markers = [list(MARKERS)[place % len(MARKERS)] for place in places]
+    unused: list[str] = []
+    for index in np.argsort(places, kind="stable"):
+        unused = unused or list(MARKERS)
+        if markers[index] not in unused:
+            markers[index] = unused[-1]
+        unused.remove(markers[index])
+    return markers
 
 
 def _place(label: str) -> int:

@@ -13,7 +13,7 @@ from matplotlib.axis import Axis
 from oodsweep.errors import InputError
 from oodsweep.results._drawing.page import clipped
 from oodsweep.results._slices import Request, Summary
-from oodsweep.results._slices.labels import labels
+from oodsweep.results._slices.labels import brief_labels, labels
 from oodsweep.results._slices.metrics import is_features_run
 
 MAX_NAMES = 30
@@ -56,15 +56,7 @@ def name_ticks(side: Axis, axis: xr.DataArray, limit: int = 40) -> None:
 
 
 def _names(axis: xr.DataArray) -> list[str]:
-    """Spell an axis's values briefly: a logarithmic range has 17 digits."""
-    names = labels(axis)
-    if axis.dtype.kind == "f":
-        short = [
-            min(name, f"{value:.3g}", key=len) if value % 1 > 0 else name
-            for name, value in zip(names, axis.values.tolist(), strict=True)
-        ]
-        names = short if len(set(short)) == len(names) else names
-    return [clipped(name, 28) for name in names]
+    return [clipped(name, 28) for name in brief_labels(axis)]
 
 
 def dodge(index: int, count: int, span: float) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
@@ -13,7 +14,7 @@ from oodsweep.results._drawing.panels import Panel
 from oodsweep.results._drawing.styles import Style, is_ladder
 from oodsweep.results._drawing.ticks import dodge, name_ticks, number_ticks
 from oodsweep.results._slices import Summary
-from oodsweep.results._slices.labels import is_numeric, is_scale, labels
+from oodsweep.results._slices.labels import brief_labels, is_numeric, is_scale, labels
 from oodsweep.results._slices.metrics import is_sensitivity
 
 MAX_BARS = 20
@@ -60,11 +61,12 @@ class Trend:
 
     def handles(self, summary: Summary) -> dict[str, Line2D]:
         """Return the legend's entries."""
-        names = labels(summary.mean[self.lines])
-        return {name: Line2D([], [], **_look(self.looks[name], summary.mean[self.x])) for name in names}
+        axis = summary.mean[self.lines]
+        lines = [Line2D([], [], **_look(self.looks[name], summary.mean[self.x])) for name in labels(axis)]
+        return dict(zip(brief_labels(axis), lines, strict=True))
 
     def shifts(self, summary: Summary) -> bool:
-        """Tell whether markers are shifted sideways, so that their error bars do not print over each other."""
+        """Tell whether lines are shifted sideways, so that their error bars do not print over each other."""
         along = summary.mean[self.x]
         return bool(self.lines and is_numeric(along) and along.size <= MAX_BARS and summary.error.notnull().any())
 
@@ -74,7 +76,7 @@ class Trend:
         for index, name in enumerate(names):
             line = summary.isel({lines: index})
             if self.shifts(summary):
-                points = dodge(index, len(names), min(1.6 * len(names), 9))
+                points = dodge(index, len(names), min(1.3 * len(names), 7))
                 _series(ax, places, line, self.looks[name], points)
             elif is_numeric(summary.mean[self.x]):
                 _series(ax, places, line, self.looks[name])
@@ -95,8 +97,8 @@ def _look(style: Style, along: xr.DataArray) -> dict[str, Any]:
     return asdict(style) | ({} if is_numeric(along) else {"linestyle": "none"})
 
 
-def _series(ax: Axes, places: np.ndarray, line: Summary, style: Style, shift: float | None = None) -> None:
-    """Draw a summary over one axis, with its markers and bars `shift` points to the right."""
+def _series(ax: Axes, places: np.ndarray, line: Summary, style: Style, shift: float = 0) -> None:
+    """Draw a summary over one axis, `shift` points to the right."""
     along = line.mean[line.mean.dims[0]]
     on_grid = line.on_grid.values
     x = places[on_grid]
@@ -106,25 +108,19 @@ def _series(ax: Axes, places: np.ndarray, line: Summary, style: Style, shift: fl
     partial = line.partial.values[on_grid]
 
     look = _look(style, along)
-    transform = ax.transData
+    drawn: list[Artist]
     if is_numeric(along) and along.size > MAX_BARS:
-        ax.plot(x, mean, **look, markevery=_isolated_or_spaced(mean))
-        ax.fill_between(x, low, high, color=style.color, alpha=0.18, linewidth=0)
-    elif shift is not None:
-        # The line stays in place: shifted, a sloping line would seem higher or lower than it is.
-        ax.plot(x, mean, color=style.color, linestyle=style.linestyle, linewidth=1.1)
-        ax.update_datalim(np.column_stack([np.tile(x, 2), np.concatenate([low, high])]))
-        transform += ScaledTranslation(shift / 72, 0, ax.figure.dpi_scale_trans)
-        ax.vlines(x, low, high, color=style.color, linewidth=0.9, transform=transform, zorder=2.1)
-        ax.scatter(
-            x, mean, s=13, color=style.color, marker=style.marker, linewidth=0.4, transform=transform, zorder=2.2
-        )
+        drawn = [*ax.plot(x, mean, **look, markevery=_isolated_or_spaced(mean))]
+        drawn.append(ax.fill_between(x, low, high, color=style.color, alpha=0.18, linewidth=0))
     else:
-        ax.plot(x, mean, **look)
-        ax.vlines(x, low, high, color=style.color, linewidth=0.9)
+        drawn = [*ax.plot(x, mean, **look), ax.vlines(x, low, high, color=style.color, linewidth=0.9)]
     if partial.any():
         hollow: dict[str, Any] = {"linestyle": "none", "markerfacecolor": "white", "markersize": 5, "zorder": 3}
-        ax.plot(x[partial], mean[partial], **look | hollow, transform=transform)
+        drawn += ax.plot(x[partial], mean[partial], **look | hollow)
+    if shift:  # only now, since Matplotlib fits its limits to what is drawn in the data's own coordinates
+        shifted = ax.transData + ScaledTranslation(shift / 72, 0, ax.figure.dpi_scale_trans)
+        for artist in drawn:
+            artist.set_transform(shifted)
 
 
 def _isolated_or_spaced(values: np.ndarray) -> np.ndarray:

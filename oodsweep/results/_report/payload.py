@@ -10,7 +10,7 @@ import xarray as xr
 from oodsweep.results._drawing.styles import DASHES, MARKERS, is_ladder, styles
 from oodsweep.results._slices import Gap, Request, Statistics, summarise
 from oodsweep.results._slices.estimates import ERROR_NAMES, error_factors
-from oodsweep.results._slices.labels import is_numeric, is_scale, labels
+from oodsweep.results._slices.labels import brief_labels, is_numeric, is_scale, labels
 from oodsweep.results._slices.metrics import has_classes, is_features_run, is_sensitivity, is_share
 from oodsweep.results._slices.pinning import pin
 from oodsweep.results._slices.request import stand_ins
@@ -39,7 +39,7 @@ def payload(whole: xr.Dataset, ds: xr.Dataset, names: list[str]) -> dict[str, An
 def _axis(axis: xr.DataArray) -> dict[str, Any]:
     return {
         "name": axis.name,
-        "labels": labels(axis),
+        "labels": brief_labels(axis),
         "numbers": axis.values.tolist() if is_scale(axis) else None,
         "ordered": is_numeric(axis),
         "log": is_scale(axis) and is_ladder(axis),

@@ -68,7 +68,8 @@ function fixedOf(view) {
   const held = [...view.at.keys()].filter((name) => view.at.get(name) !== EVERY_CLASS);
   const tied = view.tied.filter(({ over }) => over.every((name) => held.includes(name)));
   const pairs = [...held.map((name) => axes.get(name)), ...tied].map((axis) => [axis.name, labelOf(axis, view.at)]);
-  return [...pairs, ...view.metric.fixed].filter(([, label]) => label !== "");
+  const others = view.metric.fixed.filter(([name]) => !pairs.some(([held]) => held === name));
+  return [...pairs, ...others].filter(([, label]) => label !== "");
 }
 
 const offScaleX = (view, point) => view.logX && view.x.numbers[point.step] <= 0;

@@ -70,7 +70,7 @@ function csvOf(view, series) {
   const heading = [...columns.map(({ name }) => csvText(name)), "metric", "mean", "error", "count", "reason"];
   const rows = series.flatMap(({ points }) =>
     points.map(({ cell, mean, error, count, reason }) => [
-      ...columns.map((axis) => csvText(labelOf(axis, cell))),
+      ...columns.map((axis) => axis.numbers?.[positionOf(axis, cell)] ?? csvText(labelOf(axis, cell))),
       ...[csvText(view.metric.name), csvNumber(mean), csvNumber(error), count, reason],
     ]),
   );

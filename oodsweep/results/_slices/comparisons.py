@@ -1,7 +1,6 @@
 """What may be done to the terms before they are averaged: tuning, ranking and subtracting a baseline."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import xarray as xr
@@ -9,13 +8,15 @@ import xarray as xr
 from oodsweep.errors import InputError
 from oodsweep.results._slices.labels import labels, spell
 from oodsweep.results._slices.metrics import direction
+from oodsweep.results._slices.references import in_play
 from oodsweep.results._slices.terms import BASELINE, CHOICE, GAP, SOURCE, VALIDATION, VALUE, Gap, leave_out
 
 
-def tune(terms: xr.Dataset, axes: Sequence[str]) -> xr.Dataset:
+def tune(terms: xr.Dataset, axes: Sequence[str], in_labels: Collection[str]) -> xr.Dataset:
     """Keep the values of `axes` whose validation AUROC is best, at each point of the other axes but the seed.
 
-    The choice reads nothing else, so test rows have no say in it. Of equals, the first is kept.
+    The choice reads nothing else, so test rows have no say in it. Of equals, the first is kept. An axis that
+    acts `in_labels` has no choice to name at a label that does not refer to it.
     """
     merit = _merit(terms[VALIDATION], axes).reset_coords(drop=True)
     positions = merit.fillna(-np.inf).argmax(list(axes))
@@ -28,7 +29,8 @@ def tune(terms: xr.Dataset, axes: Sequence[str]) -> xr.Dataset:
     for axis in axes:
         others = {other: best[other] for other in axes if other != axis}
         along = merit.isel(others)
-        matters = (along.max(axis) > along.min(axis)).variable | _uses(terms, axis).isel(others, missing_dims="ignore")
+        used = in_play(terms, axis).isel(others, missing_dims="ignore") | (axis not in in_labels)
+        matters = used | (along.max(axis) > along.min(axis)).variable
         names = xr.Variable(axis, np.array(labels(terms[axis]), object))
         choice = names.isel({axis: best[axis]}).where(matters & tunable, "")
         chosen[CHOICE + axis] = choice.set_dims(chosen[VALUE].sizes)
@@ -43,17 +45,6 @@ def _merit(validation: xr.DataArray, axes: Sequence[str]) -> xr.DataArray:
     complete = (present == present.any(axes)).all("seed")
     total = validation.sum("seed", min_count=1)
     return (total / present.sum("seed").clip(min=1)).where(complete)
-
-
-def _uses(terms: xr.Dataset, axis: str) -> xr.Variable:
-    """Tell where an axis is in play: at the labels that hold `$axis`, or everywhere if none does."""
-    mention = re.compile(rf"\${re.escape(axis)}\b")
-    used = xr.Variable((), False)
-    for coordinate in terms.coords.values():
-        found = np.array([bool(mention.search(name)) for name in labels(coordinate)])
-        if found.any() and axis not in coordinate.dims:
-            used = used | xr.Variable(coordinate.dims, found.reshape(coordinate.shape))
-    return used if used.any() else ~used
 
 
 def rank(terms: xr.Dataset, metric: str) -> xr.Dataset:
@@ -77,6 +68,8 @@ def subtract(terms: xr.Dataset, axis: str, position: int) -> xr.Dataset:
         others[VALUE] = others[VALUE] - base[VALUE]
     gaps = others[GAP].where(others[GAP] >= base[GAP], base[GAP])
     others[GAP] = gaps.where((gaps != Gap.NONE) | others[VALUE].notnull(), np.int8(Gap.UNDEFINED))
+    if (others[GAP] == Gap.OFF_THE_GRID).all():
+        raise InputError(f"no cell differs from one at {axis}={labels(terms[axis])[position]} in {axis} alone")
     if SOURCE in terms:
         others[BASELINE] = base[SOURCE].variable.set_dims(others[SOURCE].sizes)
     return others

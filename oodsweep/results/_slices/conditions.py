@@ -1,4 +1,4 @@
-"""What a simulation's numbers depend on, and a caption must name, though the grid need not."""
+"""What a slice's numbers depend on, and a caption must name, though no axis shows it."""
 
 import json
 from collections.abc import Mapping
@@ -7,17 +7,30 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from oodsweep._core.expressions import REFERENCE
 from oodsweep._core.parsing import fold
 from oodsweep.results._slices.labels import label
+from oodsweep.results._slices.selection import tied_axes
 
 DEFAULT_N_TEST = 1000
+
+
+def formulas(ds: xr.Dataset, shown: xr.DataArray) -> dict[str, str]:
+    """Spell the formula of each tied axis that varies over a slice."""
+    grid = _study(ds).get("grid", {})
+    varying = [name for name in tied_axes(shown) if shown[name].dims and isinstance(grid.get(name), str)]
+    return {name: REFERENCE.sub(r"\1", grid[name]) for name in varying}
+
+
+def _study(ds: xr.Dataset) -> dict[str, Any]:
+    return json.loads(ds.attrs.get("study", "{}"))
 
 
 def conditions(ds: xr.Dataset, shown: xr.DataArray) -> dict[str, str]:
     """Spell `outlier_shape` and `n_test` for a slice of a detection run."""
     if ds.attrs.get("experiment") != "detection" or "study" not in ds.attrs:
         return {}
-    settings = json.loads(ds.attrs["study"]).get("settings", {})
+    settings = _study(ds).get("settings", {})
     n_test = next((value for name, value in settings.items() if fold(name) == "n_test"), DEFAULT_N_TEST)
     return default_shape(shown.coords) | {"n_test": label(n_test)}
 

@@ -10,6 +10,8 @@ import xarray as xr
 from oodsweep._core.parsing import Label, parse_label
 from oodsweep.errors import InputError, unknown_name
 
+_COMPUTED = re.compile(r"-?\d+\.\d{10,}(e[+-]\d+)?")
+
 
 def is_numeric(axis: xr.DataArray) -> bool:
     """Tell whether an axis holds numbers; booleans are names."""
@@ -37,9 +39,27 @@ def labels(axis: xr.DataArray) -> list[str]:
     return [label(value) for value in axis.values.ravel().tolist()]
 
 
+def brief(text: str) -> str:
+    """Round a label for a reader if it is a computed number, as those of formulas and logarithmic ranges are.
+
+    >>> [brief(text) for text in ("2.23606797749979", "0.30000000000000004", "0.123456", "v1")]
+    ['2.236', '0.3', '0.123456', 'v1']
+    """
+    if not _COMPUTED.fullmatch(text):
+        return text
+    return label(float(f"{float(text):.4g}"))
+
+
+def brief_labels(axis: xr.DataArray) -> list[str]:
+    """Spell each value of an axis for a reader, in full if rounding would confuse two."""
+    names = labels(axis)
+    short = [brief(name) for name in names]
+    return short if len(set(short)) == len(set(names)) else names
+
+
 def spell(values: Mapping[Any, Any]) -> str:
     """Spell a value of each of some axes."""
-    return ", ".join(f"{axis}={value}" for axis, value in values.items())
+    return ", ".join(f"{axis}={brief(str(value))}" for axis, value in values.items())
 
 
 def find_name(kind: str, name: str, known: Iterable[str]) -> str:
@@ -76,6 +96,9 @@ def _named(text: str, known: list[str]) -> list[str]:
     found = _equal(text, known)
     if found is not None:
         return [found]
+    rounded = [name for name in known if brief(name) == text.strip()]
+    if len(rounded) == 1:
+        return rounded
     bare = _meaning(text)
     if not isinstance(bare, Label) or bare.params:
         return []

@@ -8,12 +8,13 @@ import numpy as np
 import xarray as xr
 
 from oodsweep.results._slices.labels import is_numeric, label
+from oodsweep.results._slices.references import refers_to
 from oodsweep.results._slices.selection import selected
 
 
 def pin(values: xr.DataArray, kept: Collection[Hashable]) -> dict[str, int]:
     """Choose a position on every axis not kept: the middle number or the first name, unless that is mostly empty."""
-    usual = {str(axis): _usual(values[axis]) for axis in values.dims if axis not in kept}
+    usual = {str(axis): _usual(values[axis], kept) for axis in values.dims if axis not in kept}
     if not usual or _present(values.isel(usual)).mean() > 0.5:
         return usual
     # argmax takes the first of equals, so put the usual choice first.
@@ -23,8 +24,11 @@ def pin(values: xr.DataArray, kept: Collection[Hashable]) -> dict[str, int]:
     return {axis: int(order[axis][at]) for axis, at in zip(order, best, strict=True)}
 
 
-def _usual(axis: xr.DataArray) -> int:
-    return (axis.size - 1) // 2 if is_numeric(axis) and axis.name != "seed" else 0
+def _usual(axis: xr.DataArray, kept: Collection[Hashable]) -> int:
+    if is_numeric(axis) and axis.name != "seed":
+        return (axis.size - 1) // 2
+    # Over k, `knn(k=$k)` has something to show and `md` has not.
+    return int(refers_to(axis, kept).argmax())
 
 
 def _present(values: xr.DataArray) -> xr.DataArray:

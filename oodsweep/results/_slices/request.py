@@ -9,6 +9,7 @@ from oodsweep._core.parsing import listed
 from oodsweep.errors import InputError
 from oodsweep.results._slices.labels import find_name, is_numeric, labels
 from oodsweep.results._slices.metrics import default_metric, find_metrics, is_features_run, overall
+from oodsweep.results._slices.references import in_play
 from oodsweep.results._slices.selection import SELECTED, Selection, distinct, find_axis, resolve, select, tied_axes
 from oodsweep.results._slices.summary import Names, Statistics, Versus
 
@@ -25,6 +26,7 @@ class Request:
     axes : the values of each axis that can be shown
     untied : for each tied axis that acts as a dimension, the dimension that it replaces, if any
     averaged, tuned : axes that are not shown, since they are averaged over or tuned
+    in_labels : the axes that some label of the run refers to
     baseline : the axis and the value of `versus`, if there is one
     """
 
@@ -47,6 +49,7 @@ class Request:
         self.metrics = _metrics(ds, metric, [*with_roles, *selection, *self.baseline])
         self._dims = list(dict.fromkeys(str(dim) for name in self.metrics for dim in ds[name].dims))
         self._tied = [name for name in tied_axes(ds[self.metrics]) if ds[name].dims]
+        self.in_labels = [name for name in [*self._dims, *self._tied] if in_play(ds, name).any()]
         taken = [self.find(name) for name in with_roles]
         _check_roles(taken)
         self.averaged = [self.find(name) for name in listed(statistics.mean)]
@@ -74,14 +77,17 @@ class Request:
         """Tell whether a metric has an axis, or is only repeated along it."""
         return axis in self.ds[metric].coords
 
+    def varying_axes(self, *taken: str | None) -> list[str]:
+        """List the axes that have several values and no role yet."""
+        return [name for name, axis in self.axes.items() if axis.size > 1 and name not in ("seed", *taken)]
+
     def open_axes(self, *taken: str | None) -> list[str]:
-        """List the varying axes that have no role yet, best first: the grid's numbers by length, then the rest."""
+        """List the varying axes that are worth a role, best first: the grid's numbers by length, then the rest."""
 
         def order(name: str) -> tuple[bool, bool, int]:
             return name in ("calibration", "tpr"), not is_numeric(self.axes[name]), -self.axes[name].size
 
-        varying = [name for name, axis in self.axes.items() if axis.size > 1 and name not in ("seed", *taken)]
-        return sorted(varying, key=order)
+        return sorted((name for name in self.varying_axes(*taken) if not self._is_idle(name)), key=order)
 
     def trend_axes(self, x: str | None, lines: str | None, *taken: str | None) -> tuple[str, str | None]:
         """Fill in a trend's x axis and the axis of its lines, which is the detector wherever that can be."""
@@ -96,9 +102,15 @@ class Request:
         few = (name for name in free if self.axes[name].size <= _MAX_LINES)
         return x, lines or next(few, None)
 
+    def _is_idle(self, axis: str) -> bool:
+        """Tell whether an axis acts through labels, of which none is selected."""
+        has_ties = any(axis in self.ds[name].dims for name in self._tied)
+        return axis in self.in_labels and not has_ties and not in_play(self.ds, axis).any()
+
     def _check_statistics(self) -> None:
         if self.statistics.rank:
-            self.find("detector")
+            if "detector" not in self._dims:
+                raise InputError("ranks are among detectors, and these results have no axis called detector")
             if "detector" in (*self.averaged, *self.tuned):
                 raise InputError("the detectors cannot be ranked, and also averaged over or tuned")
         for axis in self.baseline:

@@ -9,8 +9,8 @@ import xarray as xr
 from oodsweep.errors import InputError
 from oodsweep.results._slices import comparisons, estimates
 from oodsweep.results._slices.averages import average
-from oodsweep.results._slices.conditions import conditions
-from oodsweep.results._slices.labels import label, labels, spell
+from oodsweep.results._slices.conditions import conditions, formulas
+from oodsweep.results._slices.labels import brief_labels, label, labels, spell
 from oodsweep.results._slices.metrics import is_features_run, long_name
 from oodsweep.results._slices.pinning import pin
 from oodsweep.results._slices.request import Request
@@ -59,8 +59,8 @@ class _Summariser:
         else:
             estimate = estimates.without_error(means[VALUE])
             if kind != "sd":
-                self.remarks.append(f"Without seeds that draw something, {self.metric} has no error.")
-        self.fixed |= _constants(terms) | conditions(ds, as_read)
+                self.remarks.append(_why_no_error(ds))
+        self.fixed |= _constants(terms) | formulas(ds, as_read) | conditions(ds, as_read)
         return self._assemble(estimate, means)
 
     def _assemble(self, estimate: estimates.Estimate, means: xr.Dataset) -> Summary:
@@ -148,7 +148,7 @@ class _Summariser:
         self.remarks.append(f"Each at its best {' and '.join(self.request.tuned)} by validation_auroc.")
         if terms[GAP].isin([Gap.PENDING, Gap.FAILED]).any():
             self.remarks.append("Some of the values to tune among are pending or failed.")
-        return comparisons.tune(terms, self.request.tuned)
+        return comparisons.tune(terms, self.request.tuned, self.request.in_labels)
 
     def _subtract(self, terms: xr.Dataset, axis: str, baseline: str) -> xr.Dataset:
         if baseline not in labels(terms[axis]):
@@ -172,9 +172,15 @@ class _Summariser:
             if axis == "unknown_set" and "unknown_group" in self.request.untied:
                 self.remarks.append("A group is the mean over its unknown sets.")
             else:
-                values = labels(terms[axis])
+                values = brief_labels(terms[axis])
                 named = ", ".join(values) if len(values) <= 6 and axis != "label" else "all its values"
                 self.remarks.append(f"Averaged over {axis} ({named}).")
+
+
+def _why_no_error(ds: xr.Dataset) -> str:
+    if is_features_run(ds):
+        return "Without seeds that draw something, only values of overall_auroc have an error."
+    return "An error needs several seeds."
 
 
 def _seeds_draw_nothing(values: xr.DataArray) -> bool:

@@ -9,7 +9,7 @@ import xarray as xr
 
 from oodsweep.results._slices import Gap, Summary
 from oodsweep.results._slices.comparisons import spell_choices
-from oodsweep.results._slices.labels import labels, spell
+from oodsweep.results._slices.labels import brief_labels, spell
 from oodsweep.results._slices.pinning import left_to_fix
 
 
@@ -90,14 +90,14 @@ def stub(summary: Summary, rows: list[str]) -> list[Column]:
     }
     columns = []
     for name in sorted(follows, key=lambda name: (max(map(rows.index, map(str, follows[name]))), name not in rows)):
-        names = np.array(labels(frame[name].broadcast_like(frame).transpose(*rows)), object)
+        names = np.array(brief_labels(frame[name].broadcast_like(frame).transpose(*rows)), object)
         columns.append(words(name, names[filled].tolist()))
     return columns
 
 
 def _columns(summary: Summary, entries: np.ndarray, axis: str, *, alone: bool, bare: bool) -> list[Column]:
     columns = []
-    for value, own in zip(labels(summary.mean[axis]), entries.T, strict=True):
+    for value, own in zip(brief_labels(summary.mean[axis]), entries.T, strict=True):
         heading = value if bare else f"{axis}={value}"
         if alone:
             columns.append(Column(heading, list(own), holds_numbers=True))
