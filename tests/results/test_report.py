@@ -236,7 +236,9 @@ def test_scales_and_the_saved_picture(visit, detection):
 
 
 def test_a_tied_axis_as_x(visit, tied):
-    page = visit(tied.assign_attrs(study='{"grid": {"rows": "2 * $d"}}'))
+    ds = tied.assign_coords(h=tied.d**0.5).assign_attrs(study='{"grid": {"rows": "2 * $d"}}')
+    page = visit(ds, phone=True)
+    assert page.get_by_role("rowheader", name="4.472").bounding_box()["height"] < 30  # on one line
     choose(page, "#x", "n")
     choose(page, "#lines", "ratio")
     assert [trace["x"] for trace in traces(page).values()] == [[5, 10, 20], [20, 40, 80]]
