@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import _safe_indexing, indexable
 
-from oodsweep._core.arrays import Chosen, Floats, blocks
+from oodsweep._core.arrays import Chosen, Floats, blocks, is_all
 from oodsweep.detectors._inputs import read_labels
 from oodsweep.detectors.model import ClassModels, Model, TrainingData
 
@@ -34,7 +34,8 @@ def of_model(model: Model, data: TrainingData, kinds: list[str], chosen: Chosen)
     numbers = np.arange(data.n)[chosen]
     cuts = row_blocks(model, len(numbers))
     parts = []
-    for rows in [chosen] if len(cuts) == 1 else [numbers[block] for block in cuts]:  # numbers would copy the rows
+    for block in cuts:
+        rows = block if is_all(chosen) else numbers[block]  # numbers would copy the rows
         parts.append([model.calibration(kind, rows) for kind in kinds])
         data.forget()  # the facts about this block
     overall = np.concatenate(parts, axis=1)

@@ -86,7 +86,7 @@ class ClassModels:
         self._to_others: tuple[Queries, Floats] | None = None
 
     def class_scores(self, queries: Queries, classes: Sequence[int] | None = None) -> Floats:
-        """Score queries against each class, or some `classes`, as (classes, rows); NaN for an undefined class."""
+        """Score queries against each class, or some `classes`, in a new (classes, rows) array; NaN where undefined."""
         classes = self.classes if classes is None else classes
         trains = [self._fits[number].train for number in classes]
         try:
@@ -133,8 +133,11 @@ class ClassModels:
         assert self._data.labels is not None
         queries = self._data.pooled.queries(chosen)
         if self._to_others is None or self._to_others[0] is not queries:
-            is_own = np.array(self.classes)[:, None] == self._data.labels[chosen]
-            self._to_others = (queries, np.fmin.reduce(np.where(is_own, np.nan, self.class_scores(queries))))
+            scores = self.class_scores(queries)
+            labels = self._data.labels[chosen]
+            ours = np.flatnonzero(np.isin(labels, self.classes))
+            scores[np.searchsorted(self.classes, labels[ours]), ours] = np.nan
+            self._to_others = (queries, np.fmin.reduce(scores))
         return self._to_others[1]
 
     def release(self) -> None:

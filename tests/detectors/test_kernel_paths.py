@@ -283,3 +283,15 @@ def test_each_cpu_model_has_a_cache_folder(tmp_path, monkeypatch):
         assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == str(tmp_path)
         monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
     assert len({index.parent for index in tmp_path.rglob("*add_powers*.nbi")}) == 2
+
+
+@pytest.mark.parametrize(("kinds", "searched"), [(50, 50), (4200, 4200)])
+def test_rows_that_are_mostly_copies_are_searched_one_of_each_kind(monkeypatch, kinds, searched):
+    rng = np.random.default_rng(0)
+    rows, queries = np.repeat(rng.normal(size=(kinds, 16)), 4200 // kinds, axis=0), rng.normal(size=(9, 16))
+    sizes, settle = set(), search._settle
+    monkeypatch.setattr(search, "_settle", lambda train, *rest: sizes.add(train.n) or settle(train, *rest))
+    assert_nearest([found[:99] for found in other_neighbours(Training(rows), 90)], among_others(rows)[:99], 90)
+    distance, found = neighbours(Training(rows), Queries(queries), 90)
+    assert_nearest((distance[0], found[0]), cdist(queries, rows), 90)
+    assert sizes == {searched}

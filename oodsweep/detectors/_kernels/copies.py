@@ -1,6 +1,7 @@
 """Training rows that are copies of each other."""
 
 import hashlib
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ import numpy as np
 from oodsweep._core.arrays import Ints
 from oodsweep.detectors.facts import fact
 from oodsweep.detectors.rows import Training
+
+_WORTH_SAMPLING = 4096  # rows
 
 
 class Copies(NamedTuple):
@@ -38,6 +41,16 @@ def copies(train: Training) -> Copies:
     members = np.argsort(kinds, kind="stable")
     starts = np.searchsorted(kinds[members], np.arange(len(numbers) + 1))
     return Copies(train.subset(members[starts[:-1]]), kinds, members, starts)
+
+
+@fact
+def is_mostly_copies(train: Training) -> bool:
+    """Judge by a sample whether a typical row occurs three times or more, so that one of each kind is far less work."""
+    if train.n < _WORTH_SAMPLING:
+        return False
+    # Among m of n rows that each occur c times, m^2 (c - 1) / 2n repeat an earlier one: here 8 (c - 1).
+    sample = np.random.default_rng(0).choice(train.n, 4 * math.isqrt(train.n), replace=False)
+    return len(sample) - len(set(_digests(train.subset(np.sort(sample))))) >= 16
 
 
 @fact

@@ -4,6 +4,7 @@ import numpy as np
 
 from oodsweep._core.arrays import Bools, Floats
 from oodsweep._core.compiled import compiled
+from oodsweep._core.threads import by_rows
 from oodsweep.detectors._kernels.centres import squared_to_centres
 from oodsweep.detectors._kernels.columns import CONSTANT, moments
 from oodsweep.detectors.facts import fact
@@ -97,9 +98,12 @@ def cosine_distances_to_all(queries: Queries, means: Floats, *, centred: bool) -
     """Return one minus unshifted queries' cosines with several means that have a direction, as (means, rows)."""
     unit_means, _ = _directions(means, centred=centred)
     out = np.empty((len(means), queries.n))
-    for block, rows in queries.blocks():
-        unit, has_direction = _directions(rows, centred=centred)
+
+    def fill(block: slice) -> None:
+        unit, has_direction = _directions(queries.take(block), centred=centred)
         squared = squared_to_centres(Queries(unit), unit_means)
         squared[:, ~has_direction] = 2  # a right angle
         np.multiply(squared, 0.5, out=out[:, block])
+
+    by_rows(fill, queries.n, width=queries.d * (4 + len(means) / 20), size=max(512, 2**18 // queries.d))
     return out

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oodsweep._core.arrays import Bools, Floats, Ints, blocks
+from oodsweep._core.arrays import ALL, Bools, Floats, Ints, blocks
 from oodsweep._core.compiled import compiled
 from oodsweep._core.threads import by_rows
 from oodsweep.detectors._kernels.copies import Copies
@@ -139,8 +139,8 @@ def nearest_candidates(train: Training, queries: Queries, keys: Ints, k: int, se
     found = Nearest(np.empty((shifts, queries.n, k)), np.empty((shifts, queries.n, k), np.int64))
     settled = np.full((shifts, queries.n), count == train.n)
     units = scale(train)
-    ahead = train.source.streams or _rows_recur(train, k)
-    table = _NO_ROWS if ahead else train.rows
+    ahead = train.n > train.block_size or _rows_recur(train, k)  # one block, such as a class, is read whole
+    table = _NO_ROWS if ahead else train.take(ALL)
 
     def fill(block: slice) -> None:
         measured = _UNMEASURED

@@ -13,7 +13,7 @@ from oodsweep._core.arrays import ALL, Bools, Chosen, Floats, Ints, blocks, is_a
 from oodsweep.detectors._kernels import candidates
 from oodsweep.detectors._kernels.among_training import among_training
 from oodsweep.detectors._kernels.bounds import ByDistance, Ranking
-from oodsweep.detectors._kernels.copies import copies
+from oodsweep.detectors._kernels.copies import copies, is_mostly_copies
 from oodsweep.detectors._kernels.exact import Nearest, nearest_candidates, with_copies
 from oodsweep.detectors._kernels.products import HELD_COMPACT
 from oodsweep.detectors.facts import fact, query_fact
@@ -121,13 +121,7 @@ def _query_table(train: Training, queries: Queries, k: int) -> Neighbours:
 def _own_table(train: Training, k: int) -> Neighbours:
     if not k:
         return Neighbours(np.empty((train.n, 0)), np.empty((train.n, 0), np.int64))
-    queries = Queries(train.source)
-    count = candidate_count(train, k)
-    if candidates.suits_tree(train.n, train.d):
-        keys = candidates.from_tree(train, queries, count)
-    else:
-        keys = among_training(train, count)
-    distance, rows = _rooted(_settle(train, queries, keys, k, np.arange(train.n)))
+    distance, rows = _rooted(_search_others(train, k))
     return Neighbours(distance[0], rows[0])
 
 
@@ -137,13 +131,29 @@ def _own_table_with_selves(train: Training, k: int) -> Neighbours:
     return Neighbours(np.hstack([np.zeros((train.n, 1)), distance]), np.hstack([np.arange(train.n)[:, None], rows]))
 
 
+def _search_others(train: Training, k: int) -> Nearest:
+    queries = Queries(train.source)
+    selves = np.arange(train.n)
+    if is_mostly_copies(train):
+        return _search_distinct(train, queries, k, selves)
+    count = candidate_count(train, k)
+    if candidates.suits_tree(train.n, train.d):
+        keys = candidates.from_tree(train, queries, count)
+    else:
+        keys = among_training(train, count)
+    return _settle(train, queries, keys, k, selves)
+
+
 def _search(train: Training, queries: Queries, k: int) -> Nearest:
+    selves = np.full(queries.n, -1)
+    if is_mostly_copies(train) and not queries.is_shifted:
+        return _search_distinct(train, queries, k, selves)
     count = candidate_count(train, k)
     if candidates.suits_tree(train.n, train.d):
         keys = candidates.from_tree(train, queries, count)
     else:
         keys = shared_candidates(train, queries, ByDistance(count))
-    return _settle(train, queries, keys, k, np.full(queries.n, -1))
+    return _settle(train, queries, keys, k, selves)
 
 
 def _settle(train: Training, queries: Queries, keys: Ints, k: int, selves: Ints) -> Nearest:
