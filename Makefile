@@ -24,14 +24,15 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/has-bench
-	for part in sweeps estimators kernel_peaks classes scale; do $(BIN)/python benchmarks/$$part.py || exit; done
+BENCHMARKS = sweeps estimators kernel_peaks corners classes heads streaming reading embedding scheduling axes scale
+bench: .venv-bench/has-bench
+	for part in $(BENCHMARKS); do .venv-bench/bin/python benchmarks/$$part.py || exit; done
 
 .venv/has-core: INSTALL = .
 .venv/has-dev: INSTALL = .[dev]
-.venv/has-bench: INSTALL = .[bench]
+.venv-bench/has-bench: INSTALL = .[bench]
 .venv-all/has-all: INSTALL = .[dev,all,peers]
-.venv/has-core .venv/has-dev .venv/has-bench .venv-all/has-all: pyproject.toml
+.venv/has-core .venv/has-dev .venv-bench/has-bench .venv-all/has-all: pyproject.toml
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --editable '$(INSTALL)'
 	$(@D)/bin/python -m compileall -q oodsweep

@@ -76,12 +76,8 @@ READER_HAS = {
     "clusters": study,
     "benchmark": intents,
 }
-MARKS = {
-    "questions": pytest.mark.slow,
-    "benchmark": pytest.mark.extras,
-    "embedding": pytest.mark.extras,
-    "thesis": pytest.mark.slow,
-}
+MARKS = dict.fromkeys(["questions", "thesis", "plots", "features", "folders", "report"], pytest.mark.slow)
+MARKS |= dict.fromkeys(["benchmark", "embedding"], pytest.mark.extras)
 
 
 @pytest.mark.parametrize("page", [pytest.param(page, marks=MARKS.get(page, ())) for page in PAGES if blocks(page)])
@@ -123,6 +119,7 @@ def test_a_detector_of_ones_own_in_a_script_with_no_main_guard(tmp_path):
     assert "median_distance" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_detector_of_ones_own_in_jupyter(tmp_path):
     study = '{"grid": {"n": 200, "d": [5, 20, 80], "h": 4, "detector": ["knn", median_distance]}}'
     to_compute = f'oodsweep.plan({study}, "runs/objects")["to_compute"]'

@@ -86,9 +86,9 @@ def test_a_bad_table_is_refused_before_anything_is_submitted(lab, monkeypatch, o
         oodsweep.run(lab.study, lab.out, cluster={"kind": "slurm"} | options)
 
 
-def test_a_cell_longer_than_a_job_is_reported(lab, monkeypatch):
-    monkeypatch.setattr("oodsweep.experiments.function.Function.cost", lambda *_: (100.0, 0))
-    (misfit,) = oodsweep.plan(lab.study, lab.out, cluster={"kind": "slurm", "walltime": "1"})["cannot_fit"]
+def test_a_cell_longer_than_a_job_is_reported(tmp_path):
+    study = {"grid": {"n": 40_000, "d": 500, "h": [1, 2], "detector": "abof"}}
+    (misfit,) = oodsweep.plan(study, tmp_path, cluster={"kind": "slurm", "walltime": "1"})["cannot_fit"]
     assert "raise walltime" in misfit
 
 

@@ -56,7 +56,7 @@ def test_equivalent_cells_are_computed_once(tmp_path):
     assert (plan["cells"], plan["to_compute"], plan["distinct"], plan["tasks"]) == (64, 64, 32, 8)
 
 
-@pytest.mark.parametrize("settings", [{"n_test": 999}, {"tpr": 0.9}, {"calibration": "loo"}, {"quantiles": 0.5}])
+@pytest.mark.parametrize("settings", [{"n_test": 999}, {"tpr": 0.9}, {"calibration": "validation"}, {"quantiles": 0.4}])
 def test_other_settings_are_other_cells(out, settings):
     assert oodsweep.plan({"grid": GRID, "settings": settings}, out)["why"] == {"settings changed": 16}
 

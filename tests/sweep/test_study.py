@@ -104,7 +104,8 @@ def test_a_bad_study_exits_with_2_before_any_cluster(cli, tmp_path, monkeypatch,
 def test_every_shipped_study_plans(cli, name):
     cli(f"init {name}")
     assert name in cli("init --list")
-    assert oodsweep.plan(f"{name}.toml")["cells"] == oodsweep.plan(name)["to_compute"] > 0
+    copied = oodsweep.plan(f"{name}.toml")
+    assert copied["cells"] - copied["excluded"] == oodsweep.plan(name)["to_compute"] > 0
     assert "exists already" in cli(f"init {name}", expect=2)
 
 
