@@ -33,7 +33,7 @@ def is_read_only_file(rows: NDArray[Any]) -> bool:
 
 def require_finite_rows(rows: NDArray[Any]) -> None:
     """Name the first row that holds NaN or infinity."""
-    if np.isfinite(np.einsum("ij->", rows, dtype=np.float64)):
+    if np.isfinite(np.einsum("ij->", rows, dtype=np.promote_types(rows.dtype, np.float32))):
         return
     for block in blocks(len(rows), 4096):
         is_finite = np.isfinite(rows[block]).all(axis=1)

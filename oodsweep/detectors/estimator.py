@@ -109,7 +109,7 @@ class Detector(OutlierMixin, BaseEstimator):
         for name in ("threshold_", "classes_", "class_thresholds_"):  # a fit that fails leaves no old one in force
             self.__dict__.pop(name, None)
         measure = self.measure()
-        data = self._training_data(X, y, copy_rows=measure.keeps_rows)
+        data = self._training_data(X, y, measure)
         (model,) = fit_models([measure], data)
         self._prepare(model, data)
         self._chosen = data.calibration_rows(self.calibration_rows, self.random_state)
@@ -120,17 +120,18 @@ class Detector(OutlierMixin, BaseEstimator):
         self._adopt(references[0], references[-1])
         return self
 
-    def _training_data(self, X: ArrayLike, y: ArrayLike | None, *, copy_rows: bool) -> TrainingData:
+    def _training_data(self, X: ArrayLike, y: ArrayLike | None, measure: Measure) -> TrainingData:
         if self.device is not None:
             require_device(self.device)
         rows = _inputs.read_rows(self, X, reset=True)
-        if copy_rows and not _inputs.is_read_only_file(rows):
+        if measure.keeps_rows and not _inputs.is_read_only_file(rows):
             rows = np.array(rows, order="C")
         indices = None
         if y is not None:
             self.classes_, indices = _inputs.split_by_class(*_inputs.read_labels(rows, y))
         data = TrainingData(rows, indices, head=self._head(), device=self.device)
-        if not np.isfinite(moments(data.pooled).mean).all():  # most measures need the mean, so this check is free
+        needs_mean = data.labels is None and not measure.uses_head  # which then shows a bad row at no cost
+        if not needs_mean or not np.isfinite(moments(data.pooled).mean).all():
             _inputs.require_finite_rows(rows)
         if data.head is not None and data.labels is not None and not data.head_has_our_classes:
             raise InputError(f"the head does not have a row for each of the {data.class_count} classes; fit without y")
@@ -140,7 +141,7 @@ class Detector(OutlierMixin, BaseEstimator):
         """Compute whatever scoring needs, by scoring a row; or say for which rows the measure is undefined."""
         score = model.nearest if model.pooled and data.labels is not None else model.scores
         try:
-            score(Queries(data.source.take(slice(0, 1))))
+            score(Queries(data.source.subset(slice(0, 1))))
         except UndefinedError as error:
             raise UndefinedError(f"with {data.n} samples: {error}") from None
         for number, cause in model.undefined.items():

@@ -15,7 +15,6 @@ from oodsweep.detectors._kernels.among_training import among_training
 from oodsweep.detectors._kernels.bounds import ByDistance, Ranking
 from oodsweep.detectors._kernels.copies import copies, is_mostly_copies
 from oodsweep.detectors._kernels.exact import Nearest, nearest_candidates, with_copies
-from oodsweep.detectors._kernels.products import HELD_COMPACT
 from oodsweep.detectors.facts import fact, query_fact
 from oodsweep.detectors.measure import FLOP, Size, Work
 from oodsweep.detectors.rows import Queries, Training
@@ -73,7 +72,7 @@ def search_work(size: Size, k: int) -> Work:
         finding = products + 3e-10 * n * rows + 1.6e-8 * rows * k * np.log(1 + n / max(128, k))
     per_number = 4e-10 if k < 64 else 1e-10  # many candidates share the training rows that are in the cache
     refining = k * (per_number * d * (n + size.queries) + (9e-9 + 1e-10 * d) * rows)
-    compact = 4 * min(n * d, HELD_COMPACT)
+    compact = 4 * n * d
     return {"search": (finding + refining + 2e-9 * n * d + 3e-4, compact + 40 * k * rows + 1e7)}
 
 

@@ -28,9 +28,9 @@ def _patterns(train: Training, head: Head) -> Floats:
     counts = np.bincount(train.labels[is_right], minlength=head.class_count)
     if not counts.all():
         raise UndefinedError(f"the head predicts no training row of its class number {counts.argmin()} rightly")
-    right = train.subset(np.flatnonzero(is_right))
-    labels = train.labels[is_right]
-    return sum(sum_by_class(rows, labels[block], head.class_count) for block, rows in right.blocks()) / counts[:, None]
+    labels = np.where(is_right, train.labels, head.class_count)  # the others go to a further class, which is dropped
+    sums = sum(sum_by_class(rows, labels[block], head.class_count + 1)[:-1] for block, rows in train.blocks())
+    return sums / counts[:, None]
 
 
 class StoredPattern(HeadMeasure):
