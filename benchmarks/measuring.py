@@ -42,9 +42,9 @@ def oodsweep(*arguments):
 
 
 def best_time(function, budget=1.0):
-    """Return the least time of as many calls as fit in `budget` seconds, and at least one."""
+    """Return the least time of as many calls as fit in `budget` seconds. A first short one may have compiled loops."""
     times = []
-    while sum(times) < budget:
+    while sum(times) < budget or (len(times) == 1 and times[0] < 5):
         start = time.perf_counter()
         function()
         times.append(time.perf_counter() - start)
