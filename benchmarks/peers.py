@@ -35,8 +35,8 @@ def lof(train, k=10):
     return lambda rows: -normality(rows)
 
 
-def irwd(train, n_proj=1000):
-    directions = np.random.default_rng(1_000_003).standard_normal((n_proj, train.shape[1]))
+def irwd(train, n_proj=1000, seed=1_000_003):
+    directions = np.random.default_rng(seed).standard_normal((n_proj, train.shape[1]))
     lines = np.sort(directions @ train.T)
 
     def score(rows):
