@@ -112,11 +112,6 @@ class Representation:
         """Whether there are known rows to take thresholds from."""
         return "validation" in self.table.files
 
-    @property
-    def has_validation_unknown(self) -> bool:
-        """Whether there are unknown rows to tune on."""
-        return "validation_unknown" in self.table.files
-
     def draws(self, n: int | None, contamination: float = 0.0) -> bool:
         """Say whether `split` depends on the seed.
 
